@@ -1,34 +1,47 @@
 PYTHON ?= python3
+PIP_FLAGS ?=
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 IPEX := .venv-ipex
+PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
-.PHONY: install install-ipex demo test test-zoo test-ipex test-install lint bench
+# The tests start many interpreters, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: install install-crf install-ipex demo test test-slow test-long test-ipex test-install lint bench
 
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable '.[dev]'
+	$(BIN)/python -m pip install $(PIP_FLAGS) --editable '.[dev]'
+	touch $@
+
+install-crf: .venv/.crf-installed
+
+.venv/.crf-installed: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --editable '.[crf]'
 	touch $@
 
 install-ipex: $(IPEX)/.installed
 
 $(IPEX)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(IPEX)
-	$(IPEX)/bin/python -m pip install --editable '.[ipex]' pytest
+	$(IPEX)/bin/python -m pip install $(PIP_FLAGS) --editable '.[ipex]' pytest
 	touch $@
 
 demo: install
 	$(BIN)/ads demo
 
 test: install
-	$(BIN)/pytest
+	$(PYTEST)
 
-test-zoo: install
-	$(BIN)/python -m pip install --quiet --editable '.[crf]'
-	$(BIN)/pytest tests/zoo
+test-slow: install-crf
+	$(PYTEST) -m 'slow and not long'
+
+test-long: install-crf
+	$(PYTEST) -m long
 
 # torch 2.8 cannot export, so the main environment makes the models.
 test-ipex: install install-ipex

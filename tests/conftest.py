@@ -1,23 +1,103 @@
+import functools
+import gc
+import os
 import shutil
 
+import cv2
+import msgspec
 import pytest
+from filelock import FileLock
 from hypothesis import settings
+from torch.onnx._internal._lazy_import import onnxscript_apis
 
+from ads.bench import harness, process, worker
+from ads.bench.job import Failed, Job, Outcome
 from ads.card import Size
 from ads.data.sources import open_frames
 from ads.data.synthetic import write_dataset
+from ads.errors import AdsError
+from ads.progress import silent
 from tests.helpers import ads_command
+from tests.small import TINY_SEGNET
 
 settings.register_profile("ads", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("ads")
 
+ONE_CORE = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE"}
+
+
+def pytest_configure(config):
+    """Each pytest-xdist worker keeps to about one core. The processes that its tests start have the defaults."""
+    if hasattr(config, "workerinput"):
+        cv2.setNumThreads(1)
+        for name in ONE_CORE:  # NumPy and torch have read them by now.
+            os.environ.pop(name, None)
+    elif config.getoption("numprocesses", None):
+        os.environ.update(ONE_CORE)
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector its walks over the millions of objects that the imports made."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_table_of_onnx_operators():
+    """torch parses the source of 500 operators for every export, which is half of the time of a small one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(onnxscript_apis, "get_torchlib_ops", functools.cache(onnxscript_apis.get_torchlib_ops))
+        yield
+
+
+def run_job_here(job, on_progress, timeout_s, python=None):
+    """What a bench worker does, through the same JSON, but with no new interpreter."""
+    if python is not None:
+        return process.run_in_process(job, on_progress, timeout_s, python)
+    try:
+        outcome = worker.run(msgspec.json.decode(msgspec.json.encode(job), type=Job), silent)
+    except AdsError as error:
+        outcome = Failed(type(error).__name__, str(error))
+    return msgspec.json.decode(msgspec.json.encode(outcome), type=Outcome)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def bench_in_this_process():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(harness, "run_in_process", run_job_here)
+        yield
+
+
+@pytest.fixture
+def real_processes(monkeypatch):
+    """`ads bench` starts a process for each job, as it does for users. Those cannot build the tiny SegNet."""
+    monkeypatch.setattr(harness, "run_in_process", process.run_in_process)
+
 
 @pytest.fixture(scope="session")
-def scenes(tmp_path_factory):
+def shared(tmp_path_factory):
+    """`shared(name, write)` gives a folder that `write(folder)` fills once in a run, whichever worker asks first."""
+    root = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        root = root.parent
+
+    def get(name, write):
+        folder, finished = root / name, root / f"{name}.finished"
+        with FileLock(root / f"{name}.lock"):
+            if not finished.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                write(folder)
+                finished.touch()
+        return folder
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def scenes(shared):
     """A small dataset. Tests that change it take `own_scenes`."""
-    root = tmp_path_factory.mktemp("data") / "scenes"
-    write_dataset(root, Size(96, 64), {"train": 32, "val": 8, "test": 12})
-    return root
+    return shared("scenes", lambda folder: write_dataset(folder, Size(96, 64), {"train": 32, "val": 8, "test": 12}))
 
 
 @pytest.fixture
@@ -33,19 +113,16 @@ def frame(scenes):
 
 
 @pytest.fixture(scope="session")
-def trained(scenes, tmp_path_factory):
-    """A SegNet that tells several classes apart."""
-    folder = tmp_path_factory.mktemp("run")
-    ads_command("train", "--model", "segnet-slim", "--data", scenes, "--epochs", 25, "--crop", "64x64", "-o", folder)
-    return folder / "model.safetensors"
+def trained(scenes, shared):
+    """A SegNet of 8 convolutions that tells several classes apart."""
+    options = ("--model", TINY_SEGNET, "--data", scenes, "--epochs", 20, "--crop", "64x64")
+    return shared("run", lambda folder: ads_command("train", *options, "-o", folder)) / "model.safetensors"
 
 
 @pytest.fixture(scope="session")
-def exported(trained, scenes, tmp_path_factory):
+def exported(trained, scenes, shared):
     """Its export folder. Tests that change it take `own_export`."""
-    folder = tmp_path_factory.mktemp("export")
-    ads_command("export", trained, "--data", scenes, "-o", folder)
-    return folder
+    return shared("export", lambda folder: ads_command("export", trained, "--data", scenes, "-o", folder))
 
 
 @pytest.fixture

@@ -25,6 +25,8 @@ from ads.runtimes.model_file import ModelFile
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SHIPPED = Path(__file__).parents[1] / "weights/camvid-lite.safetensors"
 ONNX_RUNTIMES = ["onnxruntime", "openvino"]
+INT8_BUDGET = ("--max-miou-drop", 1.5, "--max-class-drop", 2.5)
+"""In points. Near the defaults, yet unlike them, so that a card shows which it was given."""
 
 
 def ads_command(*arguments, code=0):

@@ -15,8 +15,7 @@ def bench(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def saved(exported, scenes, tmp_path_factory):
-    """The reference's masks for `val`, which spare each test a PyTorch process."""
-    folder = tmp_path_factory.mktemp("saved")
-    ads_command("bench", exported, "--data", scenes, "--runtime", "onnxruntime", "--save-reference", folder)
-    return folder
+def saved(exported, scenes, shared):
+    """The reference's masks for `val`."""
+    options = ("--data", scenes, "--runtime", "onnxruntime", "--save-reference")
+    return shared("saved", lambda folder: ads_command("bench", exported, *options, folder))

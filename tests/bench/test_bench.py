@@ -73,13 +73,13 @@ def test_masks_saved_for_other_frames_are_refused(exported, scenes, saved):
     assert "synthetic-3-0000" in refusal("bench", exported, *arguments)
 
 
-@pytest.mark.parametrize(("fault", "reason"), [("os._exit(139)", "code 139"), ("time.sleep(600)", "hung for 20")])
+@pytest.mark.parametrize(("fault", "reason"), [("os._exit(139)", "code 139"), ("time.sleep(600)", "hung for 8")])
 def test_a_crash_or_a_hang_ends_one_runtime_and_never_passes(
-    bench, exported, scenes, saved, monkeypatch, fault, reason
+    real_processes, bench, exported, scenes, saved, monkeypatch, fault, reason
 ):
     planted = f"import os, time, ads.runtimes.onnxruntime as o; o.OnnxRuntime.run = lambda *_: {fault}; "
     monkeypatch.setattr(process, "_START", planted + process._START)
-    runtimes = ("--runtime", "onnxruntime", "--runtime", "openvino", "--timeout", 20)
+    runtimes = ("--runtime", "onnxruntime", "--runtime", "openvino", "--timeout", 8)
     report, _ = bench(exported, "--data", scenes, "--reference", saved, *runtimes, code=2)
     ended, kept = report["results"]
     assert not report["passed"] and reason in problems(ended)[0] and kept["parity"]["agreement"] >= 0.999
@@ -91,6 +91,12 @@ def test_a_missing_runtime_never_passes_and_the_others_are_kept(bench, exported,
     assert "not installed" in problems(missing)[0] and not problems(kept)
 
 
+def test_bad_input_that_a_worker_process_finds_is_refused(real_processes, exported, own_scenes, saved):
+    cv2.imwrite(str(own_scenes / "valannot/synthetic-2-0007.png"), np.full((64, 96), 12, np.uint8))
+    options = ("--data", own_scenes, "--reference", saved, "--runtime", "onnxruntime")
+    assert "illegal ids: 12" in refusal("bench", exported, *options)
+
+
 def test_no_frames_and_a_reference_of_one_class_never_pass(bench, exported, tmp_path):
     (empty := tmp_path / "empty").mkdir()
     assert "not a dataset" in refusal("bench", exported, "--data", empty)
@@ -100,7 +106,7 @@ def test_no_frames_and_a_reference_of_one_class_never_pass(bench, exported, tmp_
     assert result["parity"]["agreement"] == 1 and "one class only" in problems(result)[0]
 
 
-def test_a_paced_run_reports_its_deadlines_and_its_costs(bench, exported, scenes, saved):
+def test_a_paced_run_reports_its_deadlines_and_its_costs(real_processes, bench, exported, scenes, saved):
     options = ("--data", scenes, "--reference", saved, "--runtime", "openvino", "--fps", 10_000, "--timed-frames", 100)
     report, output = bench(exported, *options, code=1)
     (result,) = report["results"]

@@ -94,6 +94,7 @@ def test_weights_that_were_replaced_after_the_export_are_stale(bench, own_export
     assert "stale weights" in output and report["results"][0]["accuracy"]["miou"] > 0.25
 
 
+@pytest.mark.slow
 def test_losing_only_the_pedestrians_fails_where_overall_parity_passes(bench, tmp_path):
     camvid, frames = real_data("camvid"), tmp_path / "frames"
     ads_command("export", SHIPPED, "-o", tmp_path / "out")
@@ -114,7 +115,7 @@ def test_losing_only_the_pedestrians_fails_where_overall_parity_passes(bench, tm
 
 @pytest.mark.parametrize("runtime", ONNX_RUNTIMES)
 def test_diff_finds_the_planted_layer_and_none_in_a_sound_file(own_export, runtime):
-    assert "None of 26 convolutions" in ads_command("diff", own_export, "--runtime", runtime).output
+    assert "None of 8 convolutions" in ads_command("diff", own_export, "--runtime", runtime).output
     edit_file(own_export / "fp32.onnx", age_one_layer)
     output = ads_command("diff", own_export, "--runtime", runtime, code=1).output
     assert [line.split()[0] for line in output.splitlines() if "<- first" in line] == ["encoder.1.3"]
@@ -122,7 +123,7 @@ def test_diff_finds_the_planted_layer_and_none_in_a_sound_file(own_export, runti
 
 def test_diff_compares_two_runtimes(own_export):
     edit_file(own_export / "fp32.onnx", age_one_layer)
-    assert "None of 26" in ads_command("diff", own_export, "--runtime", "openvino", "--runtime", "onnxruntime").output
+    assert "None of 8" in ads_command("diff", own_export, "--runtime", "openvino", "--runtime", "onnxruntime").output
     assert (
         "encoder.1.3 gets"
         in ads_command("diff", own_export, "--runtime", "openvino", "--runtime", "torch", code=1).output

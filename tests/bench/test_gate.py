@@ -11,11 +11,13 @@ from ads.bench.limits import GateFile
 from ads.bench.report import Report, Result, read_json
 from ads.card import Budget
 from ads.data.known import CAMVID
+from ads.data.sources import open_frames
 from ads.measure.timing import Deadlines
 from ads.metrics.confusion import Accuracy
 from ads.metrics.latency import summarise
 from ads.metrics.parity import ParityTally, runners_up
-from tests.helpers import EXAMPLES, problems, refusal
+from ads.models import checkpoint
+from tests.helpers import EXAMPLES, edit_constant, edit_file, normalised, problems, refusal
 
 NAMES = ("road", "car", "traffic light")
 MACHINE = {"processor": "a", "features": ["avx2"], "cores": 2, "architecture": "x86_64"}
@@ -166,10 +168,24 @@ def test_against_a_baseline(tmp_path, change, machine, expected):
     assert any("another machine" in note for note in baseline.notes(result)) == bool(machine)
 
 
+def test_the_report_counts_the_pixels_that_differ_only_by_a_near_tie(bench, own_export, trained, scenes, tmp_path):
+    """A nudge to the biases flips only pixels whose two best classes were within the nudge of each other."""
+    nudge = np.float32(0.004 * (np.arange(11) % 2))
+    edit_file(
+        own_export / "fp32.onnx", lambda graph: edit_constant(graph, lambda each: each.shape == (11,), nudge.__add__)
+    )
+    bench(own_export, "--data", scenes, "--split", "train", "--runtime", "onnxruntime")
+    source, frames = checkpoint.load(trained), [sample.frame_bgr for sample in open_frames(scenes, "train")]
+    logits = source.network(normalised(frames, source.card)).detach().numpy()
+    flipped = logits.argmax(1) != (logits + nudge[:, None, None]).argmax(1)
+    assert flipped.sum() >= 6
+    (result,) = read_json(tmp_path / "report.json").results
+    assert result.near_ties == pytest.approx(flipped.mean(), rel=0.25)
+
+
 def test_a_report_is_the_next_runs_baseline(bench, exported, scenes, saved, tmp_path):
     options = (exported, "--data", scenes, "--reference", saved, "--runtime", "onnxruntime")
     last, _ = bench(*options)
-    assert read_json(tmp_path / "report.json").results[0].near_ties >= 0
     last["results"][0]["accuracy"]["class_iou"]["road"] += 0.05
     last["environment"]["processor"] = "another"
     (tmp_path / "last.json").write_text(json.dumps(last))
@@ -181,7 +197,7 @@ def test_a_report_is_the_next_runs_baseline(bench, exported, scenes, saved, tmp_
     )
 
 
-def test_a_gate_that_asks_for_what_is_not_there_exits_with_2(bench, own_export, tmp_path):
+def test_a_gate_that_asks_for_what_is_not_there_exits_with_2(real_processes, bench, own_export, tmp_path):
     (own_export / "reference.safetensors").unlink()
     (tmp_path / "gate.toml").write_text("max_baseline_latency_ratio = 1.1\n" + (EXAMPLES / "gate.toml").read_text())
     _, output = bench(own_export, "--frames", 2, "--runtime", "onnxruntime", "--gate", tmp_path / "gate.toml", code=2)

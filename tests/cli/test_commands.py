@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 import pytest
 
-from ads.models import checkpoint
+from ads.models import checkpoint, registry
 from tests.helpers import ads_command, edit_file, labels_of, python, refusal, snapshot
+from tests.small import TINY_SEGNET
 
 
 @pytest.mark.parametrize("command", ["", "train", "export", "bench", "demo", "predict", "doctor"])
@@ -23,7 +24,17 @@ assert not {"torch", "numpy", "cv2", "onnx", "onnxruntime", "openvino", "PIL"} &
 
 
 def test_the_demo_trains_exports_benches_and_draws(tmp_path, monkeypatch):
-    monkeypatch.setattr("ads.train.schedule.Budget.spent", lambda budget, steps: min(steps / 250, 1))  # Not the clock.
+    monkeypatch.setitem(registry.ZOO, "segnet-slim", registry.ZOO[TINY_SEGNET])
+    check_demo(tmp_path, monkeypatch, steps=60)
+
+
+@pytest.mark.long
+def test_the_demo_with_its_own_network(real_processes, tmp_path, monkeypatch):
+    check_demo(tmp_path, monkeypatch, steps=250)
+
+
+def check_demo(tmp_path, monkeypatch, steps):
+    monkeypatch.setattr("ads.train.schedule.Budget.spent", lambda budget, done: min(done / steps, 1))  # Not the clock.
     output = ads_command("demo", "-o", tmp_path).stdout
     report = json.loads((tmp_path / "report.json").read_text())
     assert "synthetic" in output and report["passed"]

@@ -16,6 +16,7 @@ from ads.export.networks import export_network
 from ads.export.pipeline import Request
 from ads.models import checkpoint, registry
 from tests.helpers import ONNX_RUNTIMES, ads_command, labels_of, normalised, run_graph, settle_batch_norm, snapshot
+from tests.small import SMALL_BACKBONE
 
 
 class Enet(nn.Module):
@@ -104,7 +105,7 @@ def test_segnet_exports_at_an_odd_size(trained, tmp_path):
 
 def test_deeplab_exports_at_an_odd_size(tmp_path):
     card = Card(labels_of(4), Input(Size(101, 75), stride=16))
-    network = seeded(lambda: registry.build(registry.describe("deeplabv3plus"), 4), card)
+    network = seeded(lambda: registry.build(registry.describe("deeplabv3plus", SMALL_BACKBONE), 4), card)
     parities = export_network(network, card, tmp_path, Request(scores=True)).parity["fp32"]
     assert [parity.agreement > 0.9999 and parity.checked_classes > 2 for parity in parities.values()] == [True] * 2
 

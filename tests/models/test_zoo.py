@@ -13,6 +13,7 @@ def convolutions(network):
     return [layer for layer in network.modules() if isinstance(layer, torch.nn.Conv2d)]
 
 
+@pytest.mark.slow
 def test_segnets_encoder_starts_as_vgg16_bn(tmp_path):
     vgg, pixels = torchvision.models.vgg16_bn(num_classes=1000), torch.randn(2, 3, 64, 64)
     settle_batch_norm(vgg.features, pixels)

@@ -8,6 +8,8 @@ import ads
 from ads.runtimes import registry
 from ads.testing import RuntimeConformance
 
+pytestmark = pytest.mark.usefixtures("tiny_samples")
+
 
 def needs(runtime, device=None):
     try:

@@ -9,6 +9,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from openvino import CompiledModel, Type
 
 import ads
 from ads.card import Budget, Quantisation
@@ -82,11 +83,27 @@ def test_the_cpu_runtimes_are_configured_for_fp32_and_to_leave_cores_alone(expor
     assert openvino.configuration("GPU.1", "fp32", 2)["INFERENCE_PRECISION_HINT"] == "f32"
 
 
-def test_a_precision_is_had_or_refused(exported):
-    try:
-        assert ads.load(exported, "openvino", precision="fp16").in_use.precision == "fp16"
-    except ads.UnavailableError as error:
-        assert "not in fp16" in str(error)
+def test_fp16_is_had_where_openvino_grants_it_and_else_is_refused(exported):
+    compiled = openvino._core().compile_model(exported / "fp32.onnx", "CPU", {"INFERENCE_PRECISION_HINT": "f16"})
+    if compiled.get_property("INFERENCE_PRECISION_HINT") == Type.f16:
+        with ads.load(exported, "openvino", precision="fp16") as model:
+            assert model.in_use.precision == "fp16"
+    else:
+        with pytest.raises(ads.UnavailableError, match="not in fp16"):
+            ads.load(exported, "openvino", precision="fp16")
+
+
+def test_a_precision_is_had_or_refused_on_a_processor_of_either_kind(exported, monkeypatch):
+    get_property, granted = CompiledModel.get_property, {"INFERENCE_PRECISION_HINT": Type.f16}
+    monkeypatch.setattr(CompiledModel, "get_property", lambda model, key: granted.get(key, get_property(model, key)))
+    with ads.load(exported, "openvino", precision="fp16", self_test=False) as model:
+        assert model.in_use.precision == "fp16"
+    with pytest.raises(ads.UnavailableError, match="in fp16 on this CPU, not in fp32"):
+        ads.load(exported, "openvino")
+    granted["INFERENCE_PRECISION_HINT"] = Type.f32
+    with pytest.raises(ads.UnavailableError, match="in fp32 on this CPU, not in fp16"):
+        ads.load(exported, "openvino", precision="fp16")
+    assert openvino.configuration("CPU", "fp16", 2)["INFERENCE_PRECISION_HINT"] == "f16"
 
 
 def test_torch_ignores_its_callers_autocast(exported, frame):
@@ -97,6 +114,7 @@ def test_torch_ignores_its_callers_autocast(exported, frame):
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+@pytest.mark.slow
 def test_compiled_torch_gives_the_same_mask(exported, frame):
     with ads.load(exported, "torch", compile=True) as compiled, ads.load(exported, "torch") as plain:
         with torch.profiler.profile() as profile:

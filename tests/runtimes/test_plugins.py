@@ -9,6 +9,7 @@ from ads.testing import RuntimeConformance
 from tests.helpers import EXAMPLES, ads_command, fake_distribution
 
 
+@pytest.mark.usefixtures("tiny_samples")
 class TestTheExamplePlugIn(RuntimeConformance):
     runtime = "opencv"
 
@@ -23,7 +24,7 @@ class TestTheExamplePlugIn(RuntimeConformance):
             patch.setenv("PYTHONPATH", str(site), prepend=":")
             yield
 
-    def test_it_stands_in_the_bench_table(self, exported, tmp_path):
+    def test_it_stands_in_the_bench_table(self, real_processes, exported, tmp_path):
         options = ("--runtime", "opencv", "--reference", exported, "--frames", 4, "--json", tmp_path / "report.json")
         ads_command("bench", exported, *options)
         (result,) = json.loads((tmp_path / "report.json").read_text())["results"]

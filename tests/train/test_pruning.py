@@ -11,7 +11,7 @@ from tests.helpers import ads_command, multiply_adds, refusal
 def pruned(trained, scenes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pruned")
     ads_command(
-        "train", "--init", trained, "--prune", 0.1, "--data", scenes, "--epochs", 8, "--crop", "64x64", "-o", folder
+        "train", "--init", trained, "--prune", 0.1, "--data", scenes, "--epochs", 6, "--crop", "64x64", "-o", folder
     )
     return folder / checkpoint.NAME
 
@@ -20,7 +20,7 @@ def test_a_pruned_network_does_less_work_keeps_its_accuracy_and_exports(trained,
     assert 0.8 < multiply_adds(pruned) / multiply_adds(trained) <= 0.9
     before, after = (checkpoint.read_card(each).training.val_miou for each in (trained, pruned))
     assert after > before - 0.05
-    assert "pruned segnet-slim" in ads_command("export", pruned, "--data", scenes, "-o", tmp_path).output
+    assert "pruned segnet-tiny" in ads_command("export", pruned, "--data", scenes, "-o", tmp_path).output
 
 
 def test_a_pruned_checkpoint_is_a_start_like_any_other(pruned, scenes, tmp_path):

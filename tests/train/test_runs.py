@@ -10,8 +10,10 @@ import torch
 
 from ads.card import Card, Input, Labels, Size
 from ads.models import checkpoint, registry
+from ads.train import loop, validation
 from ads.train.start import Start
 from tests.helpers import ads_command, refusal
+from tests.small import TINY_SEGNET
 
 ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
 
@@ -28,9 +30,8 @@ def run(*command):
 
 
 @pytest.fixture(scope="module")
-def undisturbed(scenes, tmp_path_factory):
-    run(*arguments(scenes, folder := tmp_path_factory.mktemp("run"), "--accumulate", "2"))
-    return folder
+def undisturbed(scenes, shared):
+    return shared("undisturbed", lambda folder: run(*arguments(scenes, folder, "--accumulate", "2")))
 
 
 def assert_same_run(folder, other):
@@ -41,6 +42,7 @@ def assert_same_run(folder, other):
     assert 0 < checkpoint.read_card(folder / checkpoint.NAME).training.val_miou < 1
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_scores_and_the_weights_of_one(scenes, undisturbed, tmp_path):
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     output = run(*launcher, "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", *arguments(scenes, tmp_path))
@@ -48,6 +50,7 @@ def test_two_processes_give_the_scores_and_the_weights_of_one(scenes, undisturbe
     assert_same_run(tmp_path, undisturbed)
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(scenes, undisturbed, tmp_path):
     command = arguments(scenes, tmp_path, "--accumulate", "2")
     with subprocess.Popen([sys.executable, "-u", *command], stdout=subprocess.PIPE, env=ONE_THREAD) as process:
@@ -59,6 +62,21 @@ def test_a_killed_run_resumes_to_the_same_weights(scenes, undisturbed, tmp_path)
     assert 0 < run(*command, "--resume").count("pixel accuracy") <= 6
     assert_same_run(tmp_path, undisturbed)
     assert "finished" in refusal(*command[2:], "--resume")
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(scenes, tmp_path, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    command = ("train", "--model", TINY_SEGNET, "--data", scenes, "--epochs", 2, "--crop", "32x32", "-o")
+    ads_command(*command, tmp_path / "whole")
+    with monkeypatch.context() as patch:
+        scores = iter([validation.validate] * 3)
+        patch.setattr(loop, "validate", lambda *arguments: next(scores, interrupt)(*arguments))
+        ads_command(*command, tmp_path / "parts", code=130)
+    assert "Pass --resume" in refusal(*command, tmp_path / "parts")
+    assert ads_command(*command, tmp_path / "parts", "--resume").stdout.count("pixel accuracy") == 5
+    assert_same_run(tmp_path / "parts", tmp_path / "whole")
 
 
 def test_a_damaged_state_is_named(scenes, tmp_path):
@@ -83,5 +101,5 @@ def test_init_names_the_network_and_takes_fewer_classes(trained, scenes, tmp_pat
     assert "leave out --model" in refusal("train", "--init", trained, "--model", "lite", *options)
     ads_command("train", "--init", trained.parent, *options)
     card = checkpoint.read_card(tmp_path / "run" / checkpoint.NAME)
-    assert (card.network.name, card.labels.names) == ("segnet-slim", ("road", "other"))
+    assert (card.network.name, card.labels.names) == ("segnet-tiny", ("road", "other"))
     assert card.training.val_miou > 0.6 and str(tmp_path) not in card.to_json()

@@ -19,9 +19,10 @@ from ads.train.recipe import Recipe
 from ads.train.schedule import Budget, Validations, rate_factor
 from ads.train.start import Start
 from tests.helpers import normalised
+from tests.small import TINY_SEGNET
 
 
-def train(data, folder, model="segnet-slim", **recipe):
+def train(data, folder, model=TINY_SEGNET, **recipe):
     seen = []
     recipe = Recipe(**{"epochs": 1, "crop": Size(32, 32), "batch_size": 8} | recipe)
     start = Start(registry.describe(model), pretrained=False)
@@ -33,7 +34,7 @@ def test_training_learns_and_records_the_frames_size_not_the_crops(trained):
     card = checkpoint.read_card(trained)
     assert card.training.val_miou > 0.25
     assert card.training.dataset == "scenes"
-    assert card.training.command == "ads train --model segnet-slim --data scenes --epochs 25 --crop 64x64"
+    assert card.training.command == "ads train --model segnet-tiny --data scenes --epochs 20 --crop 64x64"
     assert card.training.credits == ()
     assert card.input.size == Size(96, 64)
 
@@ -146,7 +147,7 @@ def test_the_log_has_each_score_and_a_plot(trained):
         rows = list(csv.DictReader(file))
     saved = [row for row in rows if row["saved"] == "1"]
     assert float(saved[-1]["val_miou"]) == pytest.approx(checkpoint.read_card(trained).training.val_miou, abs=1e-6)
-    assert (rows[-1]["step"], rows[-1]["epoch"]) == ("200", "25") and rows[-1]["val_iou_road"]
+    assert (rows[-1]["step"], rows[-1]["epoch"]) == ("160", "20") and rows[-1]["val_iou_road"]
     assert cv2.imread(str(trained.with_name("curves.png"))).std() > 10
     assert not trained.with_name("resume.pt").exists()
 

@@ -5,39 +5,55 @@ import pytest
 import torch
 
 import ads
-from ads.card import Budget, Size
+from ads.card import Size
 from ads.data.images import resize_frame
 from ads.data.sources import open_dataset
-from ads.export.int8.quantise import Int8Request
-from ads.export.networks import export_checkpoint
-from ads.export.pipeline import Request
 from ads.measure.evaluate import evaluate
 from ads.models import checkpoint, registry
 from ads.runtimes.model import Model
+from ads.runtimes.model_file import ModelFile
 from ads.runtimes.pytorch.eager import Eager
 from ads.train import loop
 from ads.train.recipe import Recipe
 from ads.train.start import Start
-from tests.helpers import ONNX_RUNTIMES, multiply_adds, normalised
+from tests.helpers import ONNX_RUNTIMES, ads_command, multiply_adds, normalised, settle_batch_norm
+from tests.small import SMALL_BACKBONE, TINY_SEGNET
+
+pytestmark = pytest.mark.slow
 
 ODD = Size(99, 67)
+SEGMENTERS = [name for name, entry in registry.ZOO.items() if entry.task == "segmentation" and name != TINY_SEGNET]
+WIDE_SEGNETS = ["segnet", "segnet-224"]
+"""They take no smaller backbone. In CI, segnet-slim goes through the whole contract with the same code."""
 
 
-@pytest.fixture(scope="module", params=[name for name, entry in registry.ZOO.items() if entry.task == "segmentation"])
-def weights(request, scenes, tmp_path_factory):
-    folder, start = tmp_path_factory.mktemp(request.param), Start(registry.describe(request.param), pretrained=False)
-    recipe = Recipe(epochs=5, augment=False, class_weights=False)
-    loop.train(start, open_dataset(scenes), loop.Output(folder), recipe)
-    yield folder / checkpoint.NAME
-    for path in folder.iterdir():
-        path.unlink()
+def cases():
+    """Each network on a small backbone for CI, and as users get it for the long run."""
+    for name in SEGMENTERS:
+        small = {"resnet18": SMALL_BACKBONE, "vgg19": "vgg11"}.get(registry.ZOO[name].backbone)
+        if small:
+            yield pytest.param((name, small), id=f"{name}-{small}")
+        is_long = small or name in WIDE_SEGNETS
+        yield pytest.param((name, None), id=name, marks=[pytest.mark.long] if is_long else [])
+
+
+@pytest.fixture(scope="module", params=list(cases()))
+def weights(request, scenes, shared):
+    name, backbone = request.param
+
+    def write(folder):
+        start = Start(registry.describe(name, backbone), pretrained=False)
+        recipe = Recipe(epochs=5, augment=False, class_weights=False)
+        loop.train(start, open_dataset(scenes), loop.Output(folder), recipe)
+
+    return shared(f"zoo-{name}-{backbone}", write) / checkpoint.NAME
 
 
 @pytest.fixture(scope="module")
-def exports(weights, scenes):
-    dataset = open_dataset(scenes)
-    int8 = Int8Request(dataset.split("train").spread(8), dataset.split("val"), budget=Budget(0.03, 0.15))
-    return export_checkpoint(weights, weights.parent, Request(size=ODD, frames=dataset.split("val"), int8=int8))
+def exports(weights, scenes, shared):
+    int8 = ("--int8", "--calibration-frames", 8, "--max-miou-drop", 3, "--max-class-drop", 15)
+    options = ("--data", scenes, "--size", f"{ODD.width}x{ODD.height}", *int8)
+    return shared(f"{weights.parent.name}-out", lambda folder: ads_command("export", weights, *options, "-o", folder))
 
 
 def score(weights, frames):
@@ -57,23 +73,26 @@ def test_it_scores_after_loading_what_it_scored_in_training(weights, scenes):
     assert miou == pytest.approx(checkpoint.read_card(weights).training.val_miou, abs=1e-3)
 
 
-@pytest.mark.parametrize("runtime", ONNX_RUNTIMES)
-def test_it_keeps_parity_at_an_odd_size(weights, exports, scenes, runtime):
+def test_it_keeps_parity_at_an_odd_size(weights, exports, scenes):
+    assert_parity_at_an_odd_size(weights, exports, scenes)
+
+
+def assert_parity_at_an_odd_size(weights, exports, scenes):
     loaded = checkpoint.load(weights)
     frames = [resize_frame(sample.frame_bgr, ODD) for sample in open_dataset(scenes).split("test")]
     stride = loaded.card.input.stride
     padded = torch.nn.functional.pad(normalised(frames, loaded.card), (0, -ODD.width % stride, 0, -ODD.height % stride))
     with torch.no_grad():
         expected = loaded.network(padded).argmax(1)[:, : ODD.height, : ODD.width].numpy()
-    with ads.load(exports.files["fp32"].path, runtime) as model:
-        assert np.mean([model.predict(frame).mask for frame in frames] == expected) >= 0.999
+    for runtime in ONNX_RUNTIMES:
+        with ads.load(exports / "fp32.onnx", runtime) as model:
+            assert np.mean([model.predict(frame).mask for frame in frames] == expected) >= 0.999
     assert len(np.unique(expected)) >= 3
 
 
 @pytest.mark.parametrize("runtime", ONNX_RUNTIMES)
 def test_it_quantises(exports, scenes, runtime):
-    assert not exports.refusals
-    fp32, int8 = exports.files["fp32"], exports.files["int8"]
+    fp32, int8 = ModelFile.read(exports / "fp32.onnx"), ModelFile.read(exports / "int8.onnx")
     made, frames = int8.card.quantisation, open_dataset(scenes).split("test")
     assert made.integer_convolutions[runtime] >= 0.6 * made.convolutions
     assert len(int8.content) < 0.5 * len(fp32.content)
@@ -89,3 +108,14 @@ def test_it_is_pruned_and_still_knows_the_scenes(weights, scenes, tmp_path):
     assert multiply_adds(pruned) <= 0.9 * multiply_adds(weights)
     assert score(pruned, dataset.split("test")).pixel_accuracy > 0.55
     pruned.unlink()
+
+
+@pytest.mark.parametrize("name", WIDE_SEGNETS)
+def test_a_wide_segnet_takes_a_step_and_keeps_parity_at_an_odd_size(name, scenes, tmp_path):
+    options = ("--no-pretrained", "--epochs", 1, "--batch-size", 32, "--crop", "32x32", "--lr", 1e-5)
+    ads_command("train", "--model", name, "--data", scenes, *options, "-o", tmp_path)
+    loaded = checkpoint.load(weights := tmp_path / checkpoint.NAME)
+    frames = [sample.frame_bgr for sample in open_dataset(scenes).split("val")]
+    checkpoint.save(weights, settle_batch_norm(loaded.network, normalised(frames, loaded.card)), loaded.card)
+    ads_command("export", weights, "--data", scenes, "--size", f"{ODD.width}x{ODD.height}", "-o", tmp_path)
+    assert_parity_at_an_odd_size(weights, tmp_path, scenes)

@@ -1,4 +1,4 @@
-"""Here rather than in `make test`, since the CRF's library needs a C++ compiler."""
+"""Not in `make test`, since the CRF's library needs a C++ compiler."""
 
 import json
 
@@ -10,11 +10,12 @@ import ads
 from ads.runtimes.crf import refine
 from tests.helpers import ads_command, refusal
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
-def scored(trained, tmp_path_factory):
-    ads_command("export", trained, "--scores", "--camera", "192x128", "-o", folder := tmp_path_factory.mktemp("crf"))
-    return folder
+def scored(trained, shared):
+    return shared("crf", lambda folder: ads_command("export", trained, "--scores", "--camera", "192x128", "-o", folder))
 
 
 def test_it_moves_an_edge_to_where_the_colour_changes():

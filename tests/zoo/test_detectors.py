@@ -6,16 +6,40 @@ import pytest
 import torch
 
 from ads.card import Card, Detector, Input, Labels, Size
-from ads.models import checkpoint, registry
+from ads.models import checkpoint, registry, yolo
 from ads.train.start import Start
-from tests.detection.conftest import shapes  # noqa: F401
 from tests.helpers import ads_command, multiply_adds
+from tests.small import SMALL_BACKBONE
+
+pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize(("name", "epochs", "min_ap50"), [("yolo-lite", 30, 0.7), ("yolov3", 8, 0.1)])
-def test_it_learns_exports_at_an_odd_size_quantises_and_is_pruned(shapes, tmp_path, name, epochs, min_ap50):  # noqa: F811
+@pytest.fixture
+def narrow_yolov3(monkeypatch):
+    """YOLOv3's pyramid at an eighth of its width."""
+    whole = yolo.Yolo
+    monkeypatch.setattr(yolo, "Yolo", lambda *parts: whole(*parts[:-1], [width // 8 for width in parts[-1]]))
+
+
+def test_yolo_lite_on_a_small_backbone(shapes, tmp_path):
+    check_contract(shapes, tmp_path, ("--model", "yolo-lite", "--backbone", SMALL_BACKBONE), epochs=20, min_ap50=0.7)
+
+
+def test_a_narrow_yolov3_on_a_small_backbone(narrow_yolov3, shapes, tmp_path):
+    model = ("--model", "yolov3", "--backbone", SMALL_BACKBONE, "--lr", 3e-3)
+    check_contract(shapes, tmp_path, model, epochs=20, min_ap50=0.7)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("name", "epochs", "min_ap50"), [("yolo-lite", 30, 0.7), ("yolov3", 20, 0.5)])
+def test_each_detector_as_users_get_it(shapes, tmp_path, name, epochs, min_ap50):
+    check_contract(shapes, tmp_path, ("--model", name), epochs, min_ap50)
+
+
+def check_contract(shapes, tmp_path, model, epochs, min_ap50):
+    """It learns, exports at an odd size, quantises and is pruned."""
     options = ("--no-pretrained", "--size", "128x96", "--epochs", epochs)
-    ads_command("train", "--model", name, "--data", shapes, *options, "-o", tmp_path)
+    ads_command("train", *model, "--data", shapes, *options, "-o", tmp_path)
     assert "val_ap50" in (tmp_path / "log.csv").read_text()
     int8 = ("--int8", "--calibration-frames", 8, "--max-ap-drop", 12)
     assert (
@@ -37,10 +61,11 @@ def test_it_learns_exports_at_an_odd_size_quantises_and_is_pruned(shapes, tmp_pa
     results = json.loads((tmp_path / "r.json").read_text())["results"]
     assert len(results) == 4 and all(result["accuracy"]["ap50"] > min_ap50 for result in results)
     whole = multiply_adds(tmp_path / checkpoint.NAME)
+    whole_ap = checkpoint.read_card(tmp_path / checkpoint.NAME).training.val_ap
     pruning = "--init", tmp_path, "--prune", 0.3, "--size", "128x96", "--epochs", epochs // 4
     ads_command("train", *pruning, "--data", shapes, "-o", tmp_path, "--overwrite")
     assert multiply_adds(tmp_path / checkpoint.NAME) <= 0.7 * whole
-    assert checkpoint.read_card(tmp_path / checkpoint.NAME).training.val_ap > min_ap50 / 4
+    assert checkpoint.read_card(tmp_path / checkpoint.NAME).training.val_ap > 0.75 * whole_ap
     for path in tmp_path.iterdir():
         path.unlink()
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import platform
+import re
 import shutil
 import sys
 from dataclasses import replace
@@ -20,30 +21,23 @@ from ads.export import pipeline
 from ads.export.int8 import recovery
 from ads.models import checkpoint
 from ads.runtimes.model_file import ModelFile
-from tests.helpers import ONNX_RUNTIMES, ads_command, edit_file, normalised, python
+from tests.helpers import INT8_BUDGET, ONNX_RUNTIMES, ads_command, edit_constant, edit_file, normalised, python
 
-LOOSE = ("--max-miou-drop", 6, "--max-class-drop", 15)
 ON_X86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 processor")
 
 
-@pytest.fixture(scope="module")
-def quantised(trained, scenes, tmp_path_factory):
-    root = tmp_path_factory.mktemp("int8")
-    data = shutil.copytree(scenes, root / "scenes")
-    for path in data.glob("test*/*"):
-        path.write_text("Export must never read the test split.")
-    budget = (*LOOSE, "--max-class-drop", "Pedestrian=20")
-    output = ads_command("export", trained, "--data", data, "--int8", "--fp16", *budget, "-o", root / "out").stdout
-    return root / "out", output
+def graph_size(path):
+    """Without the card and the self-test, which are a large part of so small a file."""
+    return onnx.load(path).graph.ByteSize()
 
 
 def test_the_file_is_small_and_all_but_the_classifier_runs_as_integers(quantised):
     folder, output = quantised
     made = ModelFile.read(folder / "int8.onnx").card.quantisation
-    assert (made.convolutions, made.float_layers) == (26, ("classifier",))
-    assert made.integer_convolutions == {"onnxruntime": 25, "openvino": 25}
-    assert "openvino: 25 of 26 convolutions run as integers" in output
-    assert (folder / "int8.onnx").stat().st_size < (folder / "fp32.onnx").stat().st_size / 2.5
+    assert (made.convolutions, made.float_layers) == (8, ("classifier",))
+    assert made.integer_convolutions == {"onnxruntime": 7, "openvino": 7}
+    assert "openvino: 7 of 8 convolutions run as integers" in output
+    assert graph_size(folder / "int8.onnx") < graph_size(folder / "fp32.onnx") / 2.5
     assert b'.py"' not in (folder / "int8.onnx").read_bytes()
 
 
@@ -51,7 +45,7 @@ def test_the_card_records_the_frames_the_budget_and_the_true_cost(quantised, sce
     made, val = ModelFile.read(quantised[0] / "int8.onnx").card.quantisation, open_frames(scenes, "val")
     pixels = b"".join(sample.frame_bgr.tobytes() for sample in open_frames(scenes, "train"))
     assert made.calibration_sha256 == hashlib.sha256(pixels).hexdigest()
-    assert made.budget == Budget(0.06, 0.15, {"pedestrian": 0.2})
+    assert made.budget == Budget(0.015, 0.025, {"pedestrian": 0.2})
     assert (made.judged_against, made.judged_frames, made.class_drop["sign"]) == ("labels", 8, None)
 
     def ious(name, runtime):
@@ -61,6 +55,7 @@ def test_the_card_records_the_frames_the_budget_and_the_true_cost(quantised, sce
 
     drops = [ious("fp32.onnx", "onnxruntime") - ious("int8.onnx", runtime) for runtime in ONNX_RUNTIMES]
     assert (made.drop, made.class_drop["road"]) in [pytest.approx((drop.mean(), drop[3])) for drop in drops]
+    assert all(drop.mean() <= 0.015 and drop[3] <= 0.025 for drop in drops)
 
 
 def test_fp16_is_half_the_size_and_does_not_pass_for_a_gpu_result(quantised):
@@ -79,15 +74,19 @@ def test_bench_shows_every_variant_and_holds_int8_to_its_budget(quantised, scene
     assert "onnxruntime, fp32 is its own reference" in report.read_text()
     fp32, fp16, int8 = json.loads(report.read_text())["results"]
     assert [each["variant"] for each in (fp32, fp16, int8)] == ["fp32", "fp16", "int8"]
-    assert int8["integer_convolutions"] == 25 and int8["parity"]["agreement"] < 0.999
+    assert int8["integer_convolutions"] == 7 and int8["parity"]["agreement"] < 0.999
     assert int8["accuracy_drop"]["overall"] == pytest.approx(fp32["accuracy"]["miou"] - int8["accuracy"]["miou"])
 
-    made = ModelFile.read(folder / "int8.onnx").card.quantisation
-    edit_file(folder / "int8.onnx", quantisation=replace(made, budget=Budget(1, 1, {"road": -0.5})))
-    assert "road IoU drops by" in ads_command("bench", folder / "int8.onnx", *arguments, code=1).stdout
+    def see_less_road(graph):
+        edit_constant(graph, lambda bias: bias.shape == (11,), lambda bias: bias - np.float32(np.arange(11) == 3) * 3)
+
     (folder / "reference.safetensors").unlink()
-    assert "road IoU drops by" in ads_command("bench", folder, *arguments[:4], code=1).stdout
     assert "budget was not checked" in ads_command("bench", folder / "int8.onnx", *arguments[:4]).stdout
+    made = ModelFile.read(folder / "int8.onnx").card.quantisation
+    edit_file(folder / "int8.onnx", see_less_road, quantisation=replace(made, budget=Budget(1, 1, {"road": 0.003})))
+    missed = r"road IoU drops by .* over its budget of 0\.3"
+    assert re.search(missed, ads_command("bench", folder / "int8.onnx", *arguments, code=1).stdout)
+    assert re.search(missed, ads_command("bench", folder, *arguments[:4], code=1).stdout)
 
 
 def test_a_missed_budget_names_the_classes_and_leaves_no_int8_file(quantised, trained, scenes, tmp_path, monkeypatch):
@@ -108,13 +107,17 @@ def test_variants_of_another_export_are_set_aside(quantised, trained, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def full_weights(trained, scenes, tmp_path_factory):
+def full_weights(trained, scenes, shared):
     """Exported for VNNI from unlabelled frames, on a machine where INT8 gains nothing."""
-    folder = tmp_path_factory.mktemp("vnni")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pipeline, "median_latencies_ms", lambda *arguments: [10.0, 11.0])
-        arguments = ("--data", scenes / "test", "--int8", "--target", "vnni", *LOOSE)
-        return folder / "int8.onnx", ads_command("export", trained, *arguments, "-o", folder).stdout
+
+    def write(folder):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(pipeline, "median_latencies_ms", lambda *arguments: [10.0, 11.0])
+            arguments = ("--data", scenes / "test", "--int8", "--target", "vnni", *INT8_BUDGET)
+            (folder / "output.txt").write_text(ads_command("export", trained, *arguments, "-o", folder).stdout)
+
+    folder = shared("vnni", write)
+    return folder / "int8.onnx", (folder / "output.txt").read_text()
 
 
 def test_unlabelled_frames_are_judged_against_fp32_and_no_gain_is_said_plainly(full_weights, trained, scenes):
@@ -133,6 +136,7 @@ def test_unlabelled_frames_are_judged_against_fp32_and_no_gain_is_said_plainly(f
     assert "against FP32's answers" in output and "INT8 is no faster than FP32 on this machine" in output
 
 
+@pytest.mark.slow
 def test_openvino_alone_is_enough_even_to_fine_tune(trained, scenes, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     monkeypatch.setattr("ads.export.int8.targets.Target.weight_limit", 1)

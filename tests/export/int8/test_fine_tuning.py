@@ -3,6 +3,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import onnx_ir as ir
 import pytest
 import torch
 from torch import nn
@@ -22,7 +23,8 @@ from ads.export.pipeline import Request
 from ads.models import registry
 from ads.progress import silent
 from ads.train import fine_tune
-from tests.helpers import labels_of, normalised, settle_batch_norm
+from tests.helpers import labels_of, normalised, run_graph, settle_batch_norm
+from tests.small import SMALL_BACKBONE
 
 CARD = Card(CAMVID.labels, Input(Size(96, 64)))
 
@@ -53,13 +55,31 @@ def test_fine_tuning_saves_a_model_that_calibration_cannot_and_ships_what_it_tun
         assert np.mean([model.predict(frame_bgr).mask for frame_bgr in frames] == simulated) > 0.97
 
 
-def test_deeplab_can_be_fine_tuned(scenes):
-    card, pixels = replace(CARD, input=Input(Size(96, 60), stride=16)), torch.randn(2, 3, 64, 96)
-    network = settle_batch_norm(registry.build(registry.describe("deeplabv3plus"), 11), pixels)
-    trainer = partial(fine_tune.fine_tune, frames=open_frames(scenes, "train"), minutes=1e-6, progress=silent)
+@pytest.mark.slow
+@pytest.mark.parametrize("backbone", [SMALL_BACKBONE, pytest.param("resnet18", marks=pytest.mark.long)])
+def test_deeplab_can_be_fine_tuned(scenes, monkeypatch, backbone):
+    card, train = replace(CARD, input=Input(Size(96, 60), stride=16)), open_frames(scenes, "train")
+    pixels = normalised([sample.frame_bgr for sample in train], card)
+    torch.manual_seed(0)
+    network = settle_batch_norm(registry.build(registry.describe("deeplabv3plus", backbone), 11), pixels)
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = 0.1
+    clock = iter(np.linspace(0, 1, 20))
+    monkeypatch.setattr(fine_tune.Budget, "spent", lambda *arguments: next(clock))
+    monkeypatch.setattr(fine_tune, "_RATE", 3e-3)
+    trainer = partial(fine_tune.fine_tune, frames=train, minutes=1, progress=silent)
     graph = fine_tuning.fine_tune(network, card, Target("x86", 7), trainer)
-    assert len(lift_quantisers(graph)) > 20 and len(quantisable_layers(graph.graph)) == 34
+
+    convolutions = sum(isinstance(layer, nn.Conv2d) for layer in network.modules())
+    assert len(lift_quantisers(graph)) > convolutions / 2
+    assert len(quantisable_layers(graph.graph)) == convolutions - 1  # The classifier stays in float.
     assert {node.op_type for node in graph.graph}.isdisjoint({"BatchNormalization", "QuantizeLinear"})
+    # It starts untrained, so whatever the graph knows of the scenes, it learnt in fine-tuning.
+    truth, content = np.array([sample.mask for sample in train]), ir.to_proto(graph).SerializeToString()
+    before = network(pixels[:4]).argmax(1).numpy()
+    after = np.concatenate([run_graph(content, "onnxruntime", each[None].numpy())[0] for each in pixels[:4]]).argmax(1)
+    assert np.mean(before == truth[:4]) < 0.25 and np.mean(after == truth[:4]) > 0.45
 
 
 @pytest.mark.parametrize(("gain", "written"), [(1, True), (1e5, False)])

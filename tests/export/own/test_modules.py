@@ -32,12 +32,16 @@ def assert_masks(folder, frames, expected):
             assert np.mean([model.predict(frame).mask for frame in frames] == np.asarray(expected)) >= 0.999
 
 
-@pytest.mark.parametrize("name", ["lraspp", "fpn", "Enet"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Enet",
+        pytest.param("lraspp", marks=pytest.mark.slow),
+        pytest.param("fpn", marks=pytest.mark.slow),
+        pytest.param("fcn_resnet101", marks=pytest.mark.long),
+    ],
+)
 def test_a_factory_with_its_weights(name, scenes, tmp_path):
-    export_factory(name, scenes, tmp_path)
-
-
-def export_factory(name, scenes, tmp_path):
     torch.manual_seed(0)
     frames, pixels = pixels_of(scenes)
     network = settle_batch_norm(getattr(networks, name)(), pixels)
@@ -51,7 +55,7 @@ def export_factory(name, scenes, tmp_path):
     assert b"Scatter" not in (tmp_path / "out/fp32.onnx").read_bytes()
 
 
-def test_code_is_imported_only_when_it_is_named(scenes, tmp_path, monkeypatch):
+def test_code_is_imported_only_when_it_is_named(real_processes, scenes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.path", list(sys.path))
     (tmp_path / "my_secret_net.py").write_text(
@@ -126,6 +130,7 @@ class Hackathon(nn.Module):
         return features
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_the_hackathon_entry(scenes, tmp_path):
     torch.manual_seed(0)
     frames = pixels_of(scenes)[0]

@@ -13,7 +13,7 @@ import ads
 from ads.cli.main import main
 from ads.models import checkpoint
 from tests.export.own.test_modules import assert_masks, pixels_of
-from tests.helpers import ads_command, edit_file, python, refusal, run_graph, settle_batch_norm
+from tests.helpers import INT8_BUDGET, ads_command, edit_file, python, refusal, run_graph, settle_batch_norm
 
 WITHOUT_TORCH = """
 import sys
@@ -147,9 +147,9 @@ def test_unpooling_is_rewritten_in_each_form_and_nothing_else_is(scenes, tmp_pat
 def test_a_stock_segnet_is_adopted_quantised_and_gated_without_torch(trained, scenes, tmp_path):
     network, (frames, pixels), out = checkpoint.load(trained).network, pixels_of(scenes), tmp_path / "out"
     torch.onnx.export(network, (pixels[:1].contiguous(),), path := tmp_path / "stock.onnx", verbose=False)
-    budget = ("--max-miou-drop", 3, "--max-class-drop", 10, "--calibration-frames", 8)
+    budget = (*INT8_BUDGET, "--calibration-frames", 8)
     output = python(WITHOUT_TORCH, "export", path, "--labels", "camvid", "--data", scenes, "--int8", *budget, "-o", out)
-    assert "ONNX Runtime's ranges" in output and "openvino: 25 of 26 convolutions run as integers" in output
+    assert "ONNX Runtime's ranges" in output and "openvino: 7 of 8 convolutions run as integers" in output
     assert "ScatterND" in operators(path) & operators(out / "reference.onnx")
     assert "ScatterND" not in operators(out / "fp32.onnx") | operators(out / "int8.onnx")
     assert_masks(out, frames, network(pixels).argmax(1))
@@ -160,7 +160,7 @@ def test_a_stock_segnet_is_adopted_quantised_and_gated_without_torch(trained, sc
         "int8",
     ]
     int8_diff = ("diff", out, "--runtime", "onnxruntime", "--variant", "int8")
-    assert "None of 26" in ads_command(*int8_diff).output
+    assert "None of 8" in ads_command(*int8_diff).output
     edit_file(out / "int8.onnx", coarsen_one_layer)
     ranking = CliRunner().invoke(main, list(map(str, int8_diff))).output.partition("where int8 loses most")[2]
     assert ranking.split()[3] == convolutions(onnx.load(out / "int8.onnx").graph)[3].name

@@ -1,5 +1,7 @@
 """The tuner's decisions. The clock is replaced wherever a test depends on who wins."""
 
+import shutil
+
 import numpy as np
 import onnx
 import pytest
@@ -22,6 +24,7 @@ FORM = winograd.Form(4, 100)
 
 
 def rig(monkeypatch, gain):
+    monkeypatch.setattr(convolutions, "_MIN_CHANNELS", 32)  # The tiny SegNet's widest layers.
     monkeypatch.setattr(search.Arena, "duel", lambda *sides: Duel([10.0] * 5, [10 / gain] * 5))
     monkeypatch.setattr(convolutions, "offer", lambda shape, layers, opener: convolutions.Offer(layers, FORM, 2))
 
@@ -49,7 +52,7 @@ def test_a_tuned_checkpoint_passes_the_gate_and_its_card_says_how(monkeypatch, t
         5,
     )
     assert tuning.choices["decoder.0.0"] == str(FORM) and "tail" in tuning.choices and "2.00 times as fast" in output
-    assert operators(tmp_path / "fp32.onnx").count("Conv") == 26 - list(tuning.choices.values()).count(str(FORM))
+    assert operators(tmp_path / "fp32.onnx").count("Conv") == 8 - list(tuning.choices.values()).count(str(FORM))
     ads_command("bench", tmp_path, "--data", scenes, *(word for name in ONNX_RUNTIMES for word in ("--runtime", name)))
     assert "None of" in ads_command("diff", tmp_path, "--runtime", "onnxruntime").output
 
@@ -61,9 +64,8 @@ def test_the_graph_stays_as_it_was_if_nothing_is_faster(monkeypatch, exported, t
     assert ModelFile.read(tmp_path / "fp32.onnx").card.tuning.choices == {}
 
 
-def test_a_lone_int8_file_is_tuned_and_keeps_its_masks(monkeypatch, trained, scenes, frame, tmp_path):
-    budget = "--calibration-frames", 4, "--max-miou-drop", 50, "--max-class-drop", 50
-    ads_command("export", trained, "--data", scenes, "--int8", *budget, "-o", tmp_path)
+def test_a_lone_int8_file_is_tuned_and_keeps_its_masks(monkeypatch, quantised, frame, tmp_path):
+    shutil.copy(quantised[0] / "int8.onnx", tmp_path)
     rig(monkeypatch, gain=2)
     ads_command("export", tmp_path / "int8.onnx", "--tune", "--runtime", "onnxruntime", "-o", tmp_path / "tuned")
     for runtime in ONNX_RUNTIMES:
@@ -95,13 +97,37 @@ def test_winograd_is_given_up_where_it_breaks_a_pools_ties(monkeypatch, tmp_path
     assert "before" in tuning.given_up and "after" in tuning.choices and tuning.agreement == 1
 
 
+# The untuned form of unpooling is made to take 40 ms more, so that the real clock has a certain winner.
+WITH_SLOW_UNPOOLING = """
+import sys, time, onnx
+sys.modules["torch"] = None
+from ads.cli.main import main
+from ads.export.tune import convolutions, duel, search
+search._DUEL_S, duel._TURN_S, convolutions._MIN_CHANNELS = 0, 0.002, 32
+open_model = search.Arena.open
+
+def open_slowed(arena, file):
+    model = open_model(arena, file)
+    if any(node.op_type == "DepthToSpace" for node in onnx.load_from_string(file.content).graph.node):
+        predict = model.predict
+        model.predict = lambda frame_bgr: time.sleep(0.04) or predict(frame_bgr)
+    return model
+
+search.Arena.open = open_slowed
+main()
+"""
+
+
 def test_an_export_is_tuned_without_torch_on_the_real_clock(exported, frame, tmp_path):
-    code = "import sys; sys.modules['torch'] = None; from ads.cli.main import main; main()"
-    before = snapshot(exported)
-    python(code, "export", exported / "fp32.onnx", "--tune", "--runtime", "onnxruntime", "--threads", 1, "-o", tmp_path)
+    before, options = snapshot(exported), ("--tune", "--runtime", "onnxruntime", "--threads", 1)
+    python(WITH_SLOW_UNPOOLING, "export", exported / "fp32.onnx", *options, "-o", tmp_path)
     assert snapshot(exported) == before
+    assert "DepthToSpace" in operators(exported / "fp32.onnx")
+    assert "DepthToSpace" not in operators(tmp_path / "fp32.onnx")
     with ads.load(tmp_path, "onnxruntime") as tuned, ads.load(tmp_path, "torch") as reference:
-        assert tuned.card.tuning.threads == 1
+        tuning = tuned.card.tuning
+        assert tuning.threads == 1 and "unpooling" in tuning.choices
+        assert tuning.untuned_ms >= 40 and 0 < tuning.tuned_ms < tuning.untuned_ms
         assert np.mean(tuned.predict(frame).mask == reference.predict(frame).mask) > 0.995
     assert "tuned already" in refusal("export", tmp_path, "--tune", "--runtime", "openvino", "-o", tmp_path / "again")
 
