@@ -3,8 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ads import telemetry
-from ads.errors import (
+from ads.base.errors import (
     AdsError,
     CheckFailedError,
     FrameError,
@@ -14,15 +13,16 @@ from ads.errors import (
     SelfTestError,
     UnavailableError,
 )
+from ads.system import telemetry
 
 if TYPE_CHECKING:
-    from ads.data.regions import Region
-    from ads.export.own.modules import export_model
-    from ads.runtimes.detections import Detections
-    from ads.runtimes.loading import load
-    from ads.runtimes.model import Model
-    from ads.runtimes.segmentation import Segmentation
-    from ads.runtimes.stream import Stream
+    from ads.export.sources.module import export_model
+    from ads.heads.boxes.result import Detections
+    from ads.heads.mask.regions import Region
+    from ads.heads.mask.result import Segmentation
+    from ads.serve.loading import load
+    from ads.serve.model import Model
+    from ads.serve.stream import Stream
 
 __all__ = [
     "AdsError",
@@ -46,13 +46,13 @@ telemetry.opt_out()
 
 # Imported on first use, so that `ads --help` loads neither NumPy nor OpenCV.
 _LAZY = {
-    "export_model": "ads.export.own.modules",
-    "load": "ads.runtimes.loading",
-    "Detections": "ads.runtimes.detections",
-    "Model": "ads.runtimes.model",
-    "Region": "ads.data.regions",
-    "Segmentation": "ads.runtimes.segmentation",
-    "Stream": "ads.runtimes.stream",
+    "export_model": "ads.export.sources.module",
+    "load": "ads.serve.loading",
+    "Detections": "ads.heads.boxes.result",
+    "Model": "ads.serve.model",
+    "Region": "ads.heads.mask.regions",
+    "Segmentation": "ads.heads.mask.result",
+    "Stream": "ads.serve.stream",
 }
 
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 # Importing ads first turns telemetry off for the stock paths too.
-from ads.runtimes.processor import processor_name
+from ads.system.processor import processor_name
 from benchmarks.plot import draw
 
 _LINES = []

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from onnxruntime import quantization
 
 from ads.export.assemble import assemble
-from ads.export.graph import OPSET
+from ads.graph.builder import OPSET
 from benchmarks import stock, subjects
 
 

@@ -10,7 +10,7 @@ import openvino
 
 from ads.runtimes import onnxruntime as ads_onnxruntime
 from ads.runtimes import openvino as ads_openvino
-from ads.runtimes.model import further_inputs
+from ads.serve.model import further_inputs
 
 _RUNS = 5
 

@@ -9,18 +9,18 @@ from pathlib import Path
 
 import torch
 
-from ads.card import Budget, Card, Detector, Input, Size
-from ads.data.dataset import Frames
-from ads.data.images import resize_frame
-from ads.data.known import CAMVID
-from ads.data.sources import open_frames
-from ads.data.synthetic import Scenes
-from ads.export.int8.quantise import Int8Request
-from ads.export.networks import export_network
+from ads.datasets.dataset import Frames
+from ads.datasets.known import CAMVID
+from ads.datasets.sources import open_frames
+from ads.datasets.synthetic import Scenes
 from ads.export.pipeline import Request
-from ads.export.tune.exported import tune_export
+from ads.export.quantise.run import Int8Request
+from ads.export.sources.torch_source import export_network
+from ads.export.tune.earlier_export import tune_export
 from ads.export.tune.tuner import TuneRequest
+from ads.imaging.images import resize_frame
 from ads.models import checkpoint, registry, yolo
+from ads.spec.card import Budget, Card, Detector, Input, Size
 from tests.helpers import SHIPPED, normalised, settle_batch_norm
 
 SIZE = Size(480, 360)

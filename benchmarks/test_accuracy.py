@@ -10,8 +10,8 @@ from sklearn import metrics
 
 import ads
 from ads.bench import harness, plan
-from ads.export.networks import export_checkpoint
 from ads.export.pipeline import Request
+from ads.export.sources.torch_source import export_checkpoint
 from benchmarks.subjects import frames, trained_path
 from tests.helpers import ONNX_RUNTIMES
 

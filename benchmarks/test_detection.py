@@ -5,12 +5,12 @@ from contextlib import ExitStack
 import pytest
 
 from ads.bench import harness, plan
-from ads.data.class_file import read_model_classes
-from ads.data.sources import open_frames, open_train_and_val
-from ads.export.int8.quantise import Int8Request
-from ads.export.networks import export_network
-from ads.export.own.darknet import open_darknet
+from ads.datasets.class_file import read_model_classes
+from ads.datasets.sources import open_frames, open_train_and_val
 from ads.export.pipeline import Request
+from ads.export.quantise.run import Int8Request
+from ads.export.sources.darknet import open_darknet
+from ads.export.sources.torch_source import export_network
 from ads.models import checkpoint
 from benchmarks.subjects import exported, frame_for
 from benchmarks.timing import in_turn

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import ads
-from ads.card import Card, Input, Size
-from ads.export.networks import export_network
 from ads.export.pipeline import Request
+from ads.export.sources.torch_source import export_network
 from ads.runtimes import FRAME
+from ads.spec.card import Card, Input, Size
 from benchmarks.memory import peak_kb
 from benchmarks.subjects import THREADS, frames, subject, trained_path
 from benchmarks.timing import back_to_back

@@ -5,11 +5,11 @@ import pytest
 
 import ads
 from ads.bench import harness, plan
-from ads.data.images import write_image
-from ads.export.networks import export_checkpoint
-from ads.export.own import onnx_file
-from ads.export.own.description import Description
 from ads.export.pipeline import Request
+from ads.export.sources import onnx_file
+from ads.export.sources.torch_source import export_checkpoint
+from ads.export.sources.trial_run import Description
+from ads.imaging.images import write_image
 from benchmarks import stock
 from benchmarks.subjects import SIZE, THREADS, frames, subject, trained_path, weights_of
 from benchmarks.timing import in_turn

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from ads.metrics.confusion import class_iou, confusion
+from ads.heads.confusion import class_iou, confusion
 from ads.runtimes.registry import find
 from benchmarks import peers
 from benchmarks.subjects import EXPORT_MINUTES, exported, frames, is_judged, weights_of

@@ -5,10 +5,10 @@ from benchmarks.memory import peak_kb
 _CALIBRATE = """
 import sys, tempfile
 from pathlib import Path
-from ads.card import Budget, Size
-from ads.data.synthetic import Scenes
-from ads.export.int8.quantise import Int8Request
-from ads.export.networks import export_network
+from ads.spec.card import Budget, Size
+from ads.datasets.synthetic import Scenes
+from ads.export.quantise.run import Int8Request
+from ads.export.sources.torch_source import export_network
 from ads.export.pipeline import Request
 from benchmarks.subjects import subject
 

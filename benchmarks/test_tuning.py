@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 from ads.bench import harness, plan
-from ads.card import Size
 from ads.export.assemble import as_file
-from ads.export.passes import winograd
-from ads.export.tune.plan import PARTS, Plan
+from ads.export.tune.choices import PARTS, Plan
 from ads.export.tune.tuner import read_graph
 from ads.export.verify import compare
+from ads.graph.rewrites import winograd
 from ads.measure.evaluate import evaluate
+from ads.spec.card import Size
 from benchmarks import stock
 from benchmarks.subjects import SIZE, exported, frame_for, frames, is_judged, trained_path, tuned, weights_of
 from benchmarks.timing import in_turn

@@ -9,12 +9,12 @@ import torch
 
 import ads
 from ads.bench import harness, plan
-from ads.export.networks import export_checkpoint
 from ads.export.pipeline import Request
+from ads.export.sources.torch_source import export_checkpoint
 from ads.models import registry
 from ads.models.census import take_census
-from ads.runtimes.model import Model
 from ads.runtimes.pytorch.eager import Eager
+from ads.serve.model import Model
 from benchmarks.subjects import SIZE, THREADS, exported, frames, subject, tuned, weights_of
 from benchmarks.timing import in_turn
 from tests.helpers import ONNX_RUNTIMES, SHIPPED, open_file

@@ -10,13 +10,13 @@ from filelock import FileLock
 from hypothesis import settings
 from torch.onnx._internal._lazy_import import onnxscript_apis
 
+from ads.base.errors import AdsError
+from ads.base.progress import silent
 from ads.bench import harness, process, worker
 from ads.bench.job import Failed, Job, Outcome
-from ads.card import Size
-from ads.data.sources import open_frames
-from ads.data.synthetic import write_dataset
-from ads.errors import AdsError
-from ads.progress import silent
+from ads.datasets.sources import open_frames
+from ads.datasets.synthetic import write_dataset
+from ads.spec.card import Size
 from tests.helpers import ads_command
 from tests.small import TINY_SEGNET
 

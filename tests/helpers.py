@@ -14,13 +14,14 @@ import torch
 from click.testing import CliRunner
 from torch.utils.flop_counter import FlopCounterMode
 
-from ads.card import Card, Labels
+from ads.artifact import checksum
+from ads.artifact.model_file import ModelFile
 from ads.cli.main import main
 from ads.models import checkpoint
-from ads.runtimes import checksum, registry
+from ads.runtimes import registry
 from ads.runtimes.adapter import Settings
-from ads.runtimes.loading import open_model
-from ads.runtimes.model_file import ModelFile
+from ads.serve.loading import open_model
+from ads.spec.card import Card, Labels
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SHIPPED = Path(__file__).parents[1] / "weights/camvid-lite.safetensors"

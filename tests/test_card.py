@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from ads import InputError, files
-from ads.card import Card, Input, Labels, Size
+from ads import InputError
+from ads.base import files
+from ads.spec.card import Card, Input, Labels, Size
 
 CARD = Card(Labels(("road", "Fußgänger"), ((1, 2, 3), (4, 5, 6))), Input(Size(33, 47), camera=Size(9, 7)))
 

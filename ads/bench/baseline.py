@@ -8,7 +8,7 @@ from ads.bench import gate
 from ads.bench.environment import MACHINE_KEYS, Environment
 from ads.bench.limits import Limits
 from ads.bench.report import Check, Report, Result, read_json
-from ads.metrics.confusion import mean_of
+from ads.heads.confusion import mean_of
 
 _LATENCY = "max_baseline_latency_ratio"
 

@@ -3,7 +3,7 @@
 import platform
 from importlib import metadata
 
-from ads.runtimes.processor import features, processor_name, usable_cores
+from ads.system.processor import features, processor_name, usable_cores
 
 Environment = dict[str, str | int | list[str]]
 

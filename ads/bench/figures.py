@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from ads.base.text import percent
 from ads.bench.report import Result
-from ads.metrics.confusion import Accuracy, mean_of
-from ads.metrics.text import percent
+from ads.heads.confusion import Accuracy, mean_of
 
 Row = tuple[str, list[str]]
 

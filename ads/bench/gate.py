@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
+from ads.base.text import percent
 from ads.bench.limits import OTHERS, Limits, PerClass
 from ads.bench.report import Check, Result
-from ads.card import Budget
-from ads.metrics.budget import MIN_TO_JUDGE, Cost, cost
-from ads.metrics.confusion import Accuracy, mean_of
-from ads.metrics.parity import Parity
-from ads.metrics.text import percent
+from ads.heads.confusion import Accuracy, mean_of
+from ads.heads.parity import Parity
+from ads.measure.budget import MIN_TO_JUDGE, Cost, cost
+from ads.spec.card import Budget
 
 PARITY_CHECKS = ("min_agreement", "min_frame_agreement", "min_class_agreement")
 

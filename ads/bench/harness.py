@@ -7,21 +7,21 @@ from pathlib import Path
 
 import msgspec
 
-from ads import files
+from ads.artifact.model_file import ModelFile
+from ads.base import files
+from ads.base.errors import InputError, NonFiniteError, UnavailableError
+from ads.base.progress import Progress, silent
 from ads.bench import gate
 from ads.bench.baseline import unchecked
-from ads.bench.entrants import Entrant
+from ads.bench.candidates import Entrant
 from ads.bench.environment import describe_environment
 from ads.bench.job import Done, Explain, Failed, Job, Measured, Outcome, Record, Reference
 from ads.bench.plan import Plan, Request, make_plan
 from ads.bench.process import run_in_process
 from ads.bench.report import Check, Report, Result
-from ads.card import Labels
-from ads.errors import InputError, NonFiniteError, UnavailableError
+from ads.heads.confusion import Accuracy
 from ads.measure.worst_frames import WorstFrame
-from ads.metrics.confusion import Accuracy
-from ads.progress import Progress, silent
-from ads.runtimes.model_file import ModelFile
+from ads.spec.card import Labels
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from ads.data.label_choice import LabelChoice
-from ads.measure.class_map import ClassMap
+from ads.datasets.class_map import ClassMap
+from ads.datasets.label_choice import LabelChoice
 from ads.measure.evaluate import Measurement
 from ads.measure.worst_frames import WorstFrame
 from ads.runtimes.adapter import InUse, Settings

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from ads import files
+from ads.base import files
 from ads.bench.report import Check, Report
 
 _TAGS = {"failed": "failure", "unchecked": "error"}

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from ads.card import Budget, Task
-from ads.data.settings_file import read_toml, with_known_keys
-from ads.errors import InputError
-from ads.metrics.parity import MIN_AGREEMENT, MIN_FP16_AGREEMENT, frame_limit_for
-from ads.runtimes.model_file import VARIANTS
+from ads.artifact.model_file import VARIANTS
+from ads.base.errors import InputError
+from ads.base.settings_file import read_toml, with_known_keys
+from ads.heads.parity import MIN_AGREEMENT, MIN_FP16_AGREEMENT, frame_limit_for
+from ads.spec.card import Budget, Task
 
 OTHERS = "*"
 """In a table of classes, each class that it does not name."""

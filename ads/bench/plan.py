@@ -4,25 +4,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ads import files
+from ads.artifact.model_file import ModelFile, list_variants
+from ads.base import files
+from ads.base.errors import InputError, StaleError
 from ads.bench.baseline import Baseline
-from ads.bench.entrants import Entrant, choose_entrants
+from ads.bench.candidates import Entrant, choose_entrants
 from ads.bench.environment import describe_environment
 from ads.bench.job import Job, Measure, Reference, Workload
 from ads.bench.limits import GateFile
 from ads.bench.reference import choose_reference
 from ads.bench.report import Check
 from ads.bench.workload import open_workload
-from ads.data.dataset import Frames
-from ads.data.images import IGNORE
-from ads.data.label_choice import LabelChoice
-from ads.errors import InputError, StaleError
-from ads.measure.class_map import ClassMap, read_class_map
-from ads.metrics.box_accuracy import require_box_metrics
+from ads.datasets.class_map import ClassMap, read_class_map
+from ads.datasets.dataset import Frames
+from ads.datasets.label_choice import LabelChoice
+from ads.heads.boxes.accuracy import require_box_metrics
+from ads.heads.mask.crf import require_crf
+from ads.imaging.images import IGNORE
 from ads.runtimes.adapter import Settings
-from ads.runtimes.crf import require_crf
-from ads.runtimes.model_file import ModelFile, list_variants
-from ads.runtimes.processor import thread_count
+from ads.system.processor import thread_count
 
 
 @dataclass(frozen=True)

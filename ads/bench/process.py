@@ -12,7 +12,7 @@ from typing import IO
 import msgspec
 
 from ads.bench.job import Advanced, Failed, Job, Message, Outcome
-from ads.child import crash_report, start_code
+from ads.system.processes import crash_report, start_code
 
 _START = start_code("ads.bench.worker")
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from ads import files
+from ads.artifact.model_file import GRAPH_NAME, WEIGHTS_NAME, ModelFile
+from ads.base import files
+from ads.base.errors import InputError
 from ads.bench.job import Reference
-from ads.errors import InputError
 from ads.runtimes import registry
-from ads.runtimes.model_file import GRAPH_NAME, WEIGHTS_NAME, ModelFile
 from ads.runtimes.runtime import Runtime
 
 

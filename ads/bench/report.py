@@ -6,14 +6,14 @@ from typing import Literal
 
 import msgspec
 
-from ads import files
+from ads.base import files
+from ads.base.errors import InputError
 from ads.bench.environment import Environment
-from ads.errors import InputError
+from ads.heads.confusion import Accuracy
+from ads.heads.parity import Parity
+from ads.measure.budget import Cost
+from ads.measure.latency import Latency
 from ads.measure.timing import Deadlines
-from ads.metrics.budget import Cost
-from ads.metrics.confusion import Accuracy
-from ads.metrics.latency import Latency
-from ads.metrics.parity import Parity
 from ads.runtimes.adapter import InUse
 
 SCHEMA = 1

@@ -8,22 +8,22 @@ from pathlib import Path
 
 import msgspec
 
-from ads.bench.diff import Side, diff
+from ads.artifact.model_file import ModelFile
+from ads.base.errors import AdsError, SelfTestError
+from ads.base.progress import Progress, tracked
 from ads.bench.job import Advanced, Done, Explain, Failed, Job, Measure, Measured, Message, Outcome
 from ads.bench.reference import runtime_of
 from ads.bench.workload import open_workload
-from ads.child import take_stdout
-from ads.data.dataset import Frames, Sample
-from ads.errors import AdsError, SelfTestError
+from ads.datasets.dataset import Frames, Sample
+from ads.heads.scoring import Answer, Scoring, scoring_for
 from ads.measure.evaluate import evaluate
-from ads.measure.scoring import Answer, Scoring, scoring_for
+from ads.measure.layer_diff import Side, diff
 from ads.measure.timing import peak_memory_mb, replay
 from ads.measure.worst_frames import WorstFrames
-from ads.progress import Progress, tracked
 from ads.runtimes import registry
 from ads.runtimes.adapter import Settings
-from ads.runtimes.loading import open_model
-from ads.runtimes.model_file import ModelFile
+from ads.serve.loading import open_model
+from ads.system.processes import take_stdout
 
 _REPLAYED_FRAMES = 8
 

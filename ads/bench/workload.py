@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from ads.base.errors import InputError
 from ads.bench.job import Workload
-from ads.card import Size
-from ads.data.dataset import Frames
-from ads.data.sources import open_frames
-from ads.data.synthetic import Scenes
-from ads.errors import InputError
+from ads.datasets.dataset import Frames
+from ads.datasets.sources import open_frames
+from ads.datasets.synthetic import Scenes
+from ads.spec.card import Size
 
 SYNTHETIC_FRAMES = 100
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from ads import files
+from ads.base import files
+from ads.base.errors import InputError
 from ads.cli.bench_table import show_report
 from ads.cli.options import COUNT, FILE, PATH, Number, factory_option, labels_option, score_threshold_option
 from ads.cli.terminal import progress_bar
-from ads.errors import InputError
 
 _SUFFIXES = {"json": ".json", "html": ".html", "junit": ".xml"}
 

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ads import files
+from ads.base import files
+from ads.base.errors import InputError
 from ads.cli.options import FILE, PATH, choice, labels_option
 from ads.cli.terminal import progress_bar, say, show_table, table
-from ads.errors import InputError
 
 if TYPE_CHECKING:
-    from ads.card import Task
-    from ads.data.dataset import Dataset, Frames
-    from ads.data.survey import Survey
+    from ads.datasets.dataset import Dataset, Frames
+    from ads.datasets.survey import Survey
+    from ads.spec.card import Task
 
 _SHEET_ROWS = 6
 _SIZES_SHOWN = 3
@@ -27,10 +27,10 @@ _SIZES_SHOWN = 3
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
 def data(root: Path, labels: str | None, task: "Task | None", output: Path | None, overwrite: bool) -> None:
     """Read every file of a dataset, say what was found and what is wrong, and draw a contact sheet."""
-    from ads.data.dataset import shared_frames
-    from ads.data.label_choice import LabelChoice
-    from ads.data.sources import open_dataset
-    from ads.data.survey import survey
+    from ads.datasets.dataset import shared_frames
+    from ads.datasets.label_choice import LabelChoice
+    from ads.datasets.sources import open_dataset
+    from ads.datasets.survey import survey
 
     dataset, output = open_dataset(root, LabelChoice(labels, task=task)), _sheet_path(output, overwrite)
     splits, surveys, problems = {}, {}, []
@@ -103,8 +103,8 @@ def _show_shares(dataset: "Dataset", surveys: "dict[str, Survey]") -> None:
 
 
 def _draw(path: Path, dataset: "Dataset", splits: "dict[str, Frames]", surveys: "dict[str, Survey]") -> None:
-    from ads.data.contact_sheet import contact_sheet
-    from ads.data.images import write_image
+    from ads.datasets.contact_sheet import contact_sheet
+    from ads.imaging.images import write_image
 
     rows = max(1, _SHEET_ROWS // len(surveys))
     samples = (each for name, found in surveys.items() for each in splits[name].only(found.sound).spread(rows))

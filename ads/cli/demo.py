@@ -4,13 +4,13 @@ from pathlib import Path
 
 import click
 
+from ads.base.errors import CheckFailedError, InputError
 from ads.cli.bench_table import show_report
 from ads.cli.export import show_export
 from ads.cli.int8 import show_attempt
 from ads.cli.options import PATH, POSITIVE, require_extra
 from ads.cli.terminal import progress_bar, say
 from ads.cli.train import show_validation
-from ads.errors import CheckFailedError, InputError
 
 _SCENES = "synthetic-scenes"
 
@@ -22,14 +22,14 @@ def demo(output: Path, minutes: float) -> None:
     """Train, export and bench a tiny SegNet on synthetic scenes. Downloads nothing."""
     require_extra("train")
     from ads.bench import harness, plan, report
-    from ads.card import Budget, Size
-    from ads.data import sources, synthetic
+    from ads.datasets import sources, synthetic
     from ads.export import pipeline
-    from ads.export.int8.quantise import Int8Request
-    from ads.export.networks import export_checkpoint
+    from ads.export.quantise.run import Int8Request
+    from ads.export.sources.torch_source import export_checkpoint
     from ads.models import checkpoint
     from ads.models.registry import describe
     from ads.runtimes.registry import installed_onnx_runtimes
+    from ads.spec.card import Budget, Size
     from ads.train import loop
     from ads.train.recipe import Recipe
     from ads.train.start import Start
@@ -69,9 +69,9 @@ def demo(output: Path, minutes: float) -> None:
 
 def _draw(scenes: Path, exports: Path, path: Path) -> None:
     import ads
-    from ads.data.drawing import colourise, sheet
-    from ads.data.images import write_image
-    from ads.data.sources import open_frames
+    from ads.datasets.sources import open_frames
+    from ads.imaging.drawing import colourise, sheet
+    from ads.imaging.images import write_image
 
     with ads.load(exports) as model:
         labels, rows = model.card.labels, []

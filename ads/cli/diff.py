@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ads.base.errors import InputError
+from ads.base.text import percent
 from ads.cli.options import PATH, factory_option, labels_option
 from ads.cli.terminal import progress_bar, say, show_table, table
-from ads.errors import InputError
-from ads.metrics.text import percent
 
 if TYPE_CHECKING:
-    from ads.bench.diff import Diff
+    from ads.measure.layer_diff import Diff
 
 _RANKED = 10
 
@@ -41,18 +41,18 @@ def diff(
     factory: str | None,
 ) -> None:
     """Find the first layer at which two runs of a model part. Exits with 1 if they do."""
+    from ads.artifact.model_file import read_variant
     from ads.bench import diff as layers
     from ads.bench import limits
     from ads.bench.reference import choose_reference, runtime_of
-    from ads.data.label_choice import LabelChoice
-    from ads.data.sources import open_frames
-    from ads.data.synthetic import Scenes
+    from ads.datasets.label_choice import LabelChoice
+    from ads.datasets.sources import open_frames
+    from ads.datasets.synthetic import Scenes
     from ads.measure.divergence import added_errors
     from ads.runtimes import registry
     from ads.runtimes.adapter import Settings
     from ads.runtimes.choice import Choice
-    from ads.runtimes.model_file import read_variant
-    from ads.runtimes.processor import thread_count
+    from ads.system.processor import thread_count
 
     if len(runtimes) > 2:
         raise InputError("A diff has two sides. Give --runtime once or twice.")

@@ -6,9 +6,9 @@ from importlib import metadata
 
 import click
 
+from ads.base.errors import UnavailableError
 from ads.cli.options import EXTRAS, require_extra
 from ads.cli.terminal import progress_bar, say
-from ads.errors import UnavailableError
 
 _STYLES = {"ready": "green", "absent": "dim", "unavailable": "yellow", "broken": "red"}
 
@@ -19,13 +19,14 @@ def doctor() -> None:
 
     Exits with 1 if packages clash, a runtime is broken, or none is ready.
     """
-    from ads.installation import clashes
+    from ads.system.installation import clashes
 
     say(f"ads {metadata.version('ads-toolchain')}, Python {platform.python_version()} at {sys.executable}")
     for problem in (problems := clashes()):  # First, since a clash may break the imports below.
         say(problem, "red")
 
-    from ads.runtimes import diagnosis, processor, registry
+    from ads.runtimes import diagnosis, registry
+    from ads.system import processor
 
     features = processor.features()
     say(f"{platform.platform()}\n{processor.processor_name()}, {processor.usable_cores()} usable cores")

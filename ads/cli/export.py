@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ads.base.errors import InputError
+from ads.base.text import percent
 from ads.cli import int8 as int8_cli
 from ads.cli import tune as tune_cli
 from ads.cli.export_sources import open_source, own_model_options
 from ads.cli.options import FRACTION, PATH, SHARE, SIZE, labels_option, score_threshold_option
 from ads.cli.terminal import progress_bar, say
-from ads.errors import InputError
-from ads.metrics.text import percent
 
 if TYPE_CHECKING:
-    from ads.card import Size
     from ads.export.pipeline import Exported
+    from ads.spec.card import Size
 
 
 @click.command()
@@ -75,8 +75,8 @@ def export(
     tuning = tune_cli.tune_request(tune, runtime, threads)
     opened = open_source(source, labels, settings, tune)
 
-    from ads.data.label_choice import LabelChoice
-    from ads.data.sources import open_frames
+    from ads.datasets.label_choice import LabelChoice
+    from ads.datasets.sources import open_frames
     from ads.export.pipeline import Request
 
     # For a user's own model, --labels names the model's classes. A dataset that has its own keeps them.

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ads.base.errors import InputError
 from ads.cli.options import CHANNELS, FILE, add_options, choice, network_options, refuse_given, require_extra
-from ads.errors import InputError
 
 if TYPE_CHECKING:
-    from ads.card import Labels, Task
+    from ads.base.progress import Progress
     from ads.export.pipeline import Exported, Request
-    from ads.progress import Progress
+    from ads.spec.card import Labels, Task
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "weights": {"type": FILE, "help": "A state dict for the factory's module, or Darknet's weights."},
@@ -50,19 +50,19 @@ def open_source(source: str, labels: str | None, settings: dict[str, Any], tune:
     if not (is_factory or given["model"] or path.suffix.lower() == ".onnx"):
         return _checkpoint(path)
 
-    from ads.export.own.description import Description, model_labels
+    from ads.export.sources.trial_run import Description, model_labels
 
     classes = None if labels is None else model_labels(labels)
     description = Description(classes, *(given[name] for name in ("mean", "std", "channels", "output_name")))
     if path.suffix.lower() == ".onnx":
         refuse_given(("weights", "weights_key", *_ZOO_OPTIONS), "does not apply to an ONNX file. Leave it out.")
-        from ads.export.own import onnx_file
+        from ads.export.sources import onnx_file
 
         theirs = onnx_file.read(path)
         return Opened(description.classes, lambda *rest: onnx_file.adopt(theirs, path, description, *rest))
 
     require_extra("export")
-    from ads.export.own import modules
+    from ads.export.sources import module as modules
     from ads.models import own, registry, state_dicts
 
     if not is_factory:
@@ -78,8 +78,8 @@ def open_source(source: str, labels: str | None, settings: dict[str, Any], tune:
 
 
 def _is_export(path: Path) -> bool:
-    from ads import files
-    from ads.card import METADATA_KEY
+    from ads.base import files
+    from ads.spec.card import METADATA_KEY
 
     if path.is_dir():
         return not (path / "model.safetensors").exists() and any(path.glob("*.onnx"))
@@ -90,7 +90,7 @@ def _export(path: Path, tune: bool) -> Opened:
     if not tune:
         raise InputError(f"{path} is an export already. Give the file that it was made from, or add --tune.")
     refuse_given((*_OPTIONS, *_SETTLED), f"was settled when {path} was exported. Leave it out.")
-    from ads.export.tune.exported import read_export, tune_export
+    from ads.export.tune.earlier_export import read_export, tune_export
 
     found = read_export(path)
     return Opened(found[0].card.labels, partial(tune_export, found), is_own=False, task=found[0].card.task)
@@ -100,9 +100,9 @@ def _darknet(config: Path, weights: Path | None, labels: str | None) -> Opened:
     if weights is None or labels is None:
         raise InputError(f"{config} needs its --weights, and its classes as --labels.")
     require_extra("export")
-    from ads.data.class_file import read_model_classes
-    from ads.export.networks import export_network
-    from ads.export.own.darknet import open_darknet
+    from ads.datasets.class_file import read_model_classes
+    from ads.export.sources.darknet import open_darknet
+    from ads.export.sources.torch_source import export_network
     from ads.models.checkpoint import to_bytes
 
     opened = open_darknet(config, weights, read_model_classes(Path(labels), fewest=1))
@@ -117,7 +117,7 @@ def _checkpoint(path: Path) -> Opened:
             f"or name your own code: ads export pkg.module:factory --weights {path}"
         )
     require_extra("export")
-    from ads.export.networks import export_checkpoint
+    from ads.export.sources.torch_source import export_checkpoint
     from ads.models import checkpoint
 
     card = checkpoint.read_card(path := checkpoint.locate(path))

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ads.base.errors import InputError
 from ads.cli import options
 from ads.cli.options import COUNT, FRACTION, POSITIVE, Number, require_extra
 from ads.cli.terminal import say
-from ads.errors import InputError
 
 if TYPE_CHECKING:
-    from ads.card import Quantisation
-    from ads.data.label_choice import LabelChoice
-    from ads.export.int8.judge import Verdict
-    from ads.export.int8.quantise import Int8Request, Trainer
+    from ads.base.progress import Progress
+    from ads.datasets.label_choice import LabelChoice
     from ads.export.pipeline import Exported
-    from ads.progress import Progress
+    from ads.export.quantise.judge import Verdict
+    from ads.export.quantise.run import Int8Request, Trainer
+    from ads.spec.card import Quantisation
 
 _POINTS = Number(0, 100)
 _MIN_GAIN = 1.1
@@ -63,10 +63,10 @@ def int8_request(
     max_float_share: float,
     calibration_frames: int,
 ) -> "Int8Request":
-    from ads.card import Budget
-    from ads.data.sources import open_train_and_val
-    from ads.export.int8.quantise import Int8Request
-    from ads.export.int8.targets import TARGETS
+    from ads.datasets.sources import open_train_and_val
+    from ads.export.quantise.run import Int8Request
+    from ads.export.quantise.targets import TARGETS
+    from ads.spec.card import Budget
 
     if data is None:
         raise InputError("--int8 calibrates on real frames. Give a dataset, a folder of frames or a video as --data.")
@@ -87,7 +87,7 @@ def int8_request(
 
 def trainer(data: Path, choice: "LabelChoice", minutes: float, progress: "Progress") -> "Trainer":
     require_extra("train")
-    from ads.data.sources import open_train_and_val
+    from ads.datasets.sources import open_train_and_val
     from ads.train.fine_tune import fine_tune
 
     frames = open_train_and_val(data, choice)[0]
@@ -97,7 +97,7 @@ def trainer(data: Path, choice: "LabelChoice", minutes: float, progress: "Progre
 
 
 def show_attempt(stage: str, verdict: "Verdict") -> None:
-    from ads.metrics.confusion import mean_of
+    from ads.heads.confusion import mean_of
 
     line = f"INT8, {stage}: {mean_of(verdict.cost.measure)} {_change(verdict.cost.overall)}"
     if judged := {name: drop for name, drop in verdict.cost.classes.items() if drop is not None}:
@@ -107,7 +107,7 @@ def show_attempt(stage: str, verdict: "Verdict") -> None:
 
 
 def show_int8(exported: "Exported", made: "Quantisation") -> None:
-    from ads.metrics.confusion import mean_of
+    from ads.heads.confusion import mean_of
     from ads.runtimes.registry import installed_onnx_runtimes
 
     say(f"  Recipe: {made.target}, {made.weight_bits}-bit weights, {', '.join(made.recipe)}.")

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from ads.base.errors import AdsError, CheckFailedError, NonFiniteError, first_line
 from ads.cli.bench import bench
 from ads.cli.data import data
 from ads.cli.demo import demo
@@ -16,7 +17,6 @@ from ads.cli.models import models
 from ads.cli.predict import predict
 from ads.cli.signals import on_termination
 from ads.cli.train import train
-from ads.errors import AdsError, CheckFailedError, NonFiniteError, first_line
 
 
 class _Commands(click.Group):

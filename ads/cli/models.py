@@ -8,7 +8,7 @@ from ads.cli.options import SIZE, require_extra
 from ads.cli.terminal import say, show_table, table
 
 if TYPE_CHECKING:
-    from ads.card import Size
+    from ads.spec.card import Size
 
 _CLASSES = 11
 

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ads.errors import InputError, UnavailableError
+from ads.base.errors import InputError, UnavailableError
 
 if TYPE_CHECKING:
-    from ads.card import Size
+    from ads.spec.card import Size
 
 
 _ALIASES = {"max_miou_drop": ("--max-ap-drop",)}
 
 
 def _parse_size(text: str) -> "Size":
-    from ads.card import Size
+    from ads.spec.card import Size
 
     try:
         return Size.parse(text)

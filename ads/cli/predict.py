@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from ads.base.errors import InputError
 from ads.cli.options import COUNT, PATH, score_threshold_option
 from ads.cli.signals import on_termination
 from ads.cli.terminal import console, progress_bar
-from ads.errors import InputError
 
 
 @click.command()
@@ -54,10 +54,10 @@ def predict(
     INPUT is a path, or a camera's index such as 0. A camera runs until Ctrl-C.
     """
     import ads
-    from ads.data.label_choice import find_scheme
+    from ads.datasets.label_choice import find_scheme
     from ads.predict import feeds, run, writers
     from ads.runtimes.choice import Choice
-    from ads.runtimes.processor import thread_count
+    from ads.system.processor import thread_count
 
     if len({Path(output).resolve() for output in outputs}) < len(outputs):
         raise InputError("Two of the outputs are the same. Give each -o a place of its own.")

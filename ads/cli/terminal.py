@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from ads.progress import Progress
+from ads.base.progress import Progress
 
 
 def console(stderr: bool = False) -> Console:

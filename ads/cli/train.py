@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ads.base.errors import InputError
+from ads.base.progress import silent
 from ads.cli.options import (
     CHANNELS,
     COUNT,
@@ -22,8 +24,6 @@ from ads.cli.options import (
     require_extra,
 )
 from ads.cli.terminal import progress_bar, say
-from ads.errors import InputError
-from ads.progress import silent
 
 if TYPE_CHECKING:
     from ads.train.log import Record
@@ -85,8 +85,8 @@ def train(data: Path, labels: str | None, output: Path, resume: bool, overwrite:
         require_extra("prune")
     if resume and overwrite:
         raise InputError("Give --resume or --overwrite, not both.")
-    from ads.data.label_choice import LabelChoice
-    from ads.data.sources import open_dataset
+    from ads.datasets.label_choice import LabelChoice
+    from ads.datasets.sources import open_dataset
     from ads.models import checkpoint, registry
     from ads.train import log, loop
     from ads.train.recipe import Recipe

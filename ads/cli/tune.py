@@ -3,14 +3,14 @@
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
+from ads.base.errors import InputError
+from ads.base.text import percent
 from ads.cli import options
 from ads.cli.terminal import say
-from ads.errors import InputError
-from ads.metrics.text import percent
 
 if TYPE_CHECKING:
-    from ads.card import Tuning
     from ads.export.tune.tuner import TuneRequest
+    from ads.spec.card import Tuning
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "runtime": {"metavar": "NAME", "help": "What to tune for: onnxruntime or openvino."},

@@ -6,16 +6,17 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
-from ads.card import METADATA_KEY, Card
-from ads.errors import InputError
-from ads.export.graph import shape_of, tidy
-from ads.export.passes import box_output, mask_output
-from ads.export.passes.dead_taps import drop_dead_taps
-from ads.export.passes.frame_input import add_frame_input
-from ads.export.passes.index_free_unpool import lower_to_index_free
-from ads.export.passes.scatter_unpool import lower_to_scatter
-from ads.export.passes.two_by_two_unpool import lower_two_by_two
-from ads.runtimes.model_file import ModelFile
+from ads.artifact.model_file import ModelFile
+from ads.base.errors import InputError
+from ads.graph.builder import shape_of, tidy
+from ads.graph.frame_input import add_frame_input
+from ads.graph.rewrites.dead_taps import drop_dead_taps
+from ads.graph.rewrites.index_free_unpool import lower_to_index_free
+from ads.graph.rewrites.scatter_unpool import lower_to_scatter
+from ads.graph.rewrites.two_by_two_unpool import lower_two_by_two
+from ads.heads.boxes import graph as box_output
+from ads.heads.mask import graph as mask_output
+from ads.spec.card import METADATA_KEY, Card
 
 _TAILS = {"segmentation": mask_output, "detection": box_output}
 

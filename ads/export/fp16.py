@@ -3,13 +3,13 @@
 import numpy as np
 import onnx_ir as ir
 
-from ads.data.dataset import Frames
-from ads.errors import CheckFailedError
+from ads.artifact.model_file import ModelFile
+from ads.base.errors import CheckFailedError
+from ads.datasets.dataset import Frames
 from ads.export.assemble import assemble, lower_unpooling
-from ads.export.graph import array_of, name_of
-from ads.export.passes.half_precision import to_half_precision
 from ads.export.probe import probe
-from ads.runtimes.model_file import ModelFile
+from ads.graph.builder import array_of, name_of
+from ads.graph.rewrites.half_precision import to_half_precision
 
 _LIMIT = float(np.finfo(np.float16).max)
 

@@ -11,10 +11,10 @@ from onnx.defs import OpSchema
 from onnxscript import opset18 as op
 from torch import Tensor, nn
 
-from ads.errors import InputError, first_line
-from ads.export.graph import OPSET, tidy
-from ads.export.passes.unpooling import DOMAIN, UNPOOL
-from ads.quiet import quietly
+from ads.base.errors import InputError, first_line
+from ads.graph.builder import OPSET, tidy
+from ads.graph.rewrites.unpooling import DOMAIN, UNPOOL
+from ads.system.quiet import quietly
 
 _UNPOOL_OP = onnxscript.values.Op(
     onnxscript.values.Opset(DOMAIN, 1),

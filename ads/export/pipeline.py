@@ -8,23 +8,23 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from ads import files
-from ads.card import Card, Detector, Export, Input, Size
-from ads.data.dataset import Frames, Sample
-from ads.data.synthetic import Scenes
-from ads.errors import CheckFailedError, InputError
+from ads.artifact.folder import publish, require_replaceable
+from ads.artifact.model_file import GRAPH_NAME, WEIGHTS_NAME, ModelFile
+from ads.base import files
+from ads.base.errors import CheckFailedError, InputError
+from ads.base.progress import Progress, tracked
+from ads.datasets.dataset import Frames, Sample
+from ads.datasets.synthetic import Scenes
 from ads.export.assemble import assemble
 from ads.export.fp16 import make_fp16
-from ads.export.int8.quantise import Calibrated, Int8Request, Trainer, quantise
-from ads.export.publish import publish, require_replaceable
+from ads.export.quantise.run import Calibrated, Int8Request, Trainer, quantise
 from ads.export.self_test import finish
 from ads.export.tune.tuner import TuneRequest, tune
 from ads.export.verify import Oracle, verify
+from ads.heads.parity import MIN_AGREEMENT, MIN_FP16_AGREEMENT, Parity
 from ads.measure.speed import median_latencies_ms
-from ads.metrics.parity import MIN_AGREEMENT, MIN_FP16_AGREEMENT, Parity
-from ads.progress import Progress, tracked
 from ads.runtimes import registry
-from ads.runtimes.model_file import GRAPH_NAME, WEIGHTS_NAME, ModelFile
+from ads.spec.card import Card, Detector, Export, Input, Size
 
 CHECK_FRAMES = 8
 

@@ -8,16 +8,16 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from ads.card import Card
-from ads.data.dataset import Sample
-from ads.data.images import fit_frame
+from ads.artifact.model_file import ModelFile
+from ads.datasets.dataset import Sample
 from ads.export.assemble import lower_unpooling
-from ads.export.graph import Builder, name_of, tidy
-from ads.export.passes.frame_input import add_frame_input
+from ads.graph.builder import Builder, name_of, tidy
+from ads.graph.frame_input import add_frame_input
+from ads.imaging.images import fit_frame
 from ads.runtimes.adapter import Outputs, Settings
-from ads.runtimes.model_file import ModelFile
-from ads.runtimes.processor import usable_cores
 from ads.runtimes.registry import installed_onnx_runtimes
+from ads.spec.card import Card
+from ads.system.processor import usable_cores
 
 
 def probe(network: ir.Model, card: Card, names: Sequence[str], samples: Iterable[Sample]) -> Iterator[Outputs]:

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from ads.card import Size
-from ads.data.images import IGNORE, Frame, Mask, encode_image
-from ads.data.synthetic import Scenes
-from ads.errors import CheckFailedError
-from ads.runtimes import checksum
-from ads.runtimes.loading import open_on_each_runtime
-from ads.runtimes.model import Model
-from ads.runtimes.model_file import ModelFile
-from ads.runtimes.self_test import METADATA_KEY, SelfTest, agreement, found_again, tiled
+from ads.artifact import checksum
+from ads.artifact.model_file import ModelFile
+from ads.artifact.self_test import METADATA_KEY, SelfTest, agreement, found_again, tiled
+from ads.base.errors import CheckFailedError
+from ads.datasets.synthetic import Scenes
+from ads.imaging.images import IGNORE, Frame, Mask, encode_image
+from ads.serve.loading import open_on_each_runtime
+from ads.serve.model import Model
+from ads.spec.card import Size
 
 _TILE = Size(192, 128)
 _CANDIDATES = 4

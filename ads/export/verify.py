@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ads.data.dataset import Frames, Sample
-from ads.errors import CheckFailedError
-from ads.measure.scoring import scoring_for
-from ads.metrics.parity import Parity
-from ads.progress import Progress, tracked
-from ads.runtimes.loading import open_on_each_runtime
-from ads.runtimes.model import Model
-from ads.runtimes.model_file import ModelFile
+from ads.artifact.model_file import ModelFile
+from ads.base.errors import CheckFailedError
+from ads.base.progress import Progress, tracked
+from ads.datasets.dataset import Frames, Sample
+from ads.heads.parity import Parity
+from ads.heads.scoring import scoring_for
+from ads.serve.loading import open_on_each_runtime
+from ads.serve.model import Model
 
 _CONFIDENCE_TOLERANCE = 0.005  # On a frame's mean difference: single pixels move with a pooling winner.
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ads.data.dataset import Frames
-from ads.metrics.confusion import class_iou, confusion
+from ads.artifact.model_file import ModelFile
+from ads.datasets.dataset import Frames
+from ads.heads.confusion import class_iou, confusion
 from ads.runtimes import registry
 from ads.runtimes.adapter import Settings
-from ads.runtimes.loading import open_model
-from ads.runtimes.model_file import ModelFile
-from ads.runtimes.processor import thread_count
+from ads.serve.loading import open_model
+from ads.system.processor import thread_count
 
 
 def miou_in_both_orders(file: ModelFile, frames: Frames) -> tuple[float, float]:

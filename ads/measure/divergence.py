@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ads.runtimes.taps import Tapped
+from ads.graph.taps import Tapped
 
 # By precision: a fault is an error above this floor, and this many times any before it.
 _FAULT = {"fp32": (1e-4, 30), "fp16": (1e-2, 10), "int8": (0.25, 4)}

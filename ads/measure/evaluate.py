@@ -4,15 +4,15 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ads.data.dataset import Frames, Sample
-from ads.errors import InputError
-from ads.measure.class_map import ClassMap
-from ads.measure.scoring import Answer, Scoring, scoring_for
+from ads.base.errors import InputError
+from ads.base.progress import Progress, silent, tracked
+from ads.datasets.class_map import ClassMap
+from ads.datasets.dataset import Frames, Sample
+from ads.heads.confusion import Accuracy
+from ads.heads.parity import Parity
+from ads.heads.scoring import Answer, Scoring, scoring_for
 from ads.measure.timing import Stopwatch, Timing
-from ads.metrics.confusion import Accuracy
-from ads.metrics.parity import Parity
-from ads.progress import Progress, silent, tracked
-from ads.runtimes.model import Model
+from ads.serve.model import Model
 
 _WARM_UP_FRAMES = 3
 

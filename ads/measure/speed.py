@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from statistics import median
 
-from ads.data.dataset import Sample
+from ads.artifact.model_file import ModelFile
+from ads.datasets.dataset import Sample
 from ads.measure.timing import Stopwatch
 from ads.runtimes.adapter import Settings
-from ads.runtimes.loading import open_model
-from ads.runtimes.model_file import ModelFile
-from ads.runtimes.processor import thread_count
 from ads.runtimes.runtime import Runtime
+from ads.serve.loading import open_model
+from ads.system.processor import thread_count
 
 _ROUNDS = 9
 

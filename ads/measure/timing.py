@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ads.data.images import Frame
-from ads.metrics.latency import Latency, summarise
-from ads.progress import Progress, tracked
-from ads.runtimes.model import Model
+from ads.base.progress import Progress, tracked
+from ads.imaging.images import Frame
+from ads.measure.latency import Latency, summarise
+from ads.serve.model import Model
 
 
 @dataclass(frozen=True)

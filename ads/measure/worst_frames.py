@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ads.data.dataset import Sample
-from ads.data.images import encode_image
-from ads.measure.scoring import Answer, Scoring
+from ads.datasets.dataset import Sample
+from ads.heads.scoring import Answer, Scoring
+from ads.imaging.images import encode_image
 
 _KEPT = 3
 _MAX_WIDTH = 640

@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ads.errors import InputError, UnavailableError, first_line
-from ads.quiet import quietly
+from ads.base.errors import InputError, UnavailableError, first_line
+from ads.system.quiet import quietly
 
 Pretrained = bool | Path
 """Whether to download ImageNet weights, or a file that holds them."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from ads.card import Network, Size
 from ads.models import registry
+from ads.spec.card import Network, Size
 
 
 @dataclass(frozen=True)

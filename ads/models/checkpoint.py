@@ -9,10 +9,10 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from ads import files
-from ads.card import METADATA_KEY, Card
-from ads.errors import InputError, first_line
+from ads.base import files
+from ads.base.errors import InputError, first_line
 from ads.models import own, registry
+from ads.spec.card import METADATA_KEY, Card
 
 NAME = "model.safetensors"
 

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ads import files
-from ads.card import Head
-from ads.errors import InputError
+from ads.base import files
+from ads.base.errors import InputError
 from ads.models.darknet_config import Section
 from ads.models.yolo import as_rows
+from ads.spec.card import Head
 
 _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "linear": nn.Identity,

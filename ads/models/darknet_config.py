@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ads.errors import InputError
+from ads.base.errors import InputError
 
 _ALIASES = {"network": "net", "conv": "convolutional", "max": "maxpool"}
 _MAX_NUMBER = 8192

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from torch import nn
 
-from ads.errors import InputError
+from ads.base.errors import InputError
 from ads.models.layers import Tap
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ads.card import MIN_PROBABILITY, Own
-from ads.errors import InputError, first_line
+from ads.base.errors import InputError, first_line
 from ads.models.layers import resize
+from ads.spec.card import MIN_PROBABILITY, Own
 
 
 def call_factory(factory: str) -> nn.Module:

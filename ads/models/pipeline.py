@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ads.card import LETTERBOX_GREY, Input
 from ads.models.layers import resize
+from ads.spec.card import LETTERBOX_GREY, Input
 
 
 class Preprocess(nn.Module):

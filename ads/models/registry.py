@@ -8,8 +8,7 @@ from typing import Any
 
 from torch import nn
 
-from ads.card import Network, Size, Task
-from ads.errors import InputError
+from ads.base.errors import InputError
 from ads.models import bisenet, darknet_config, deeplab, yolo
 from ads.models.backbones import Backbone, Pretrained, vgg_layers
 from ads.models.darknet import Darknet
@@ -17,6 +16,7 @@ from ads.models.fcn import Fcn8s
 from ads.models.lite import Lite
 from ads.models.narrowing import narrow
 from ads.models.segnet import SegNet
+from ads.spec.card import Network, Size, Task
 
 MIN_SIDE = 32
 _MAX_OPTION = 4096

@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from ads.errors import InputError, first_line
+from ads.base.errors import InputError, first_line
 
 StateDict = Mapping[str, Tensor]
 

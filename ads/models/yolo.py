@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ads.card import MAX_LOG_SIZE, Head
 from ads.models.backbones import Backbone
 from ads.models.layers import conv, conv_bn_relu, separable
+from ads.spec.card import MAX_LOG_SIZE, Head
 
 ANCHORS_PER_HEAD = 3
 STRIDES = (8, 16, 32)

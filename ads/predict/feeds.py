@@ -9,9 +9,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ads.data.images import IMAGE_SUFFIXES, Frame, list_images, read_frame, walk_images
-from ads.data.video import VIDEO_SUFFIXES, decode_video, open_video
-from ads.errors import InputError, UnavailableError
+from ads.base.errors import InputError, UnavailableError
+from ads.datasets.video import VIDEO_SUFFIXES, decode_video, open_video
+from ads.imaging.images import IMAGE_SUFFIXES, Frame, list_images, read_frame, walk_images
 
 DEFAULT_FPS = 10.0
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 
-from ads.errors import AdsError, UnavailableError
+from ads.base.errors import AdsError, UnavailableError
+from ads.base.progress import Progress
 from ads.predict.feeds import Feed
 from ads.predict.writers import Write
-from ads.progress import Progress
-from ads.runtimes.model import Model
-from ads.runtimes.stream import Stream
+from ads.serve.model import Model
+from ads.serve.stream import Stream
 
 _GRACE_S = 1.0
 

@@ -11,12 +11,12 @@ from pathlib import Path
 import cv2
 import msgspec
 
-from ads import files
-from ads.data.images import IMAGE_SUFFIXES, Frame, Mask, encode_image, resize_frame
-from ads.errors import InputError
+from ads.base import files
+from ads.base.errors import InputError
+from ads.heads.boxes.result import Detections
+from ads.heads.mask.result import Segmentation
+from ads.imaging.images import IMAGE_SUFFIXES, Frame, Mask, encode_image, resize_frame
 from ads.predict.feeds import Feed
-from ads.runtimes.detections import Detections
-from ads.runtimes.segmentation import Segmentation
 
 Result = Segmentation | Detections
 Write = Callable[[int, Result], None]

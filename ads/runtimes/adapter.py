@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ads.errors import InputError
+from ads.base.errors import InputError
 
 FRAME = "frame"
 MASK = "mask"

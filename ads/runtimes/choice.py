@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from ads.errors import InputError
+from ads.base.errors import InputError
 from ads.runtimes.adapter import Settings
 
 

@@ -9,9 +9,9 @@ from typing import Literal
 
 import msgspec
 
-from ads.child import crash_report, start_code, take_stdout
-from ads.errors import UnavailableError
+from ads.base.errors import UnavailableError
 from ads.runtimes import registry
+from ads.system.processes import crash_report, start_code, take_stdout
 
 _TIMEOUT_S = 120
 

@@ -11,9 +11,9 @@ import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
-from ads.errors import UnavailableError
+from ads.artifact.model_file import ModelFile
+from ads.base.errors import UnavailableError
 from ads.runtimes.adapter import InUse, Outputs, Settings
-from ads.runtimes.model_file import ModelFile
 
 
 @dataclass(frozen=True)

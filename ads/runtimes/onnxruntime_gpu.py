@@ -9,9 +9,9 @@ from functools import cache
 import onnx
 import onnxruntime
 
-from ads.errors import UnavailableError, first_line
+from ads.artifact.model_file import ModelFile
+from ads.base.errors import UnavailableError, first_line
 from ads.runtimes.adapter import Settings, cuda_index
-from ads.runtimes.model_file import ModelFile
 from ads.runtimes.onnxruntime import OnnxRuntime, Provider
 
 _CUDA, _TENSORRT = "CUDAExecutionProvider", "TensorrtExecutionProvider"

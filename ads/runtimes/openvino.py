@@ -8,9 +8,9 @@ import numpy as np
 import openvino
 from numpy.typing import NDArray
 
-from ads.errors import InputError, UnavailableError
+from ads.artifact.model_file import ModelFile
+from ads.base.errors import InputError, UnavailableError
 from ads.runtimes.adapter import InUse, Outputs, Settings
-from ads.runtimes.model_file import ModelFile
 
 
 @cache

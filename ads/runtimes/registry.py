@@ -3,7 +3,7 @@
 from dataclasses import replace
 from importlib import metadata
 
-from ads.errors import InputError, UnavailableError, first_line
+from ads.base.errors import InputError, UnavailableError, first_line
 from ads.runtimes.runtime import Runtime
 
 ENTRY_POINT_GROUP = "ads.runtimes"
@@ -38,7 +38,7 @@ ONNX_RUNTIMES = (
         _onnx_cpu("openvino", "OpenVino"), options=("device", "precision"), devices="ads.runtimes.openvino:devices"
     ),
 )
-UNTOUCHED = Runtime("reference", "ads.runtimes.untouched:open_reference", (), "", variants=("fp32",))
+UNTOUCHED = Runtime("reference", "ads.runtimes.source_graph:open_reference", (), "", variants=("fp32",))
 BUILT_IN = {
     runtime.name: runtime
     for runtime in (

@@ -4,9 +4,9 @@ import importlib.util
 import pkgutil
 from dataclasses import dataclass
 
-from ads.errors import InputError, UnavailableError, first_line
+from ads.artifact.model_file import VARIANTS, ModelFile
+from ads.base.errors import InputError, UnavailableError, first_line
 from ads.runtimes.adapter import Adapter, Settings
-from ads.runtimes.model_file import VARIANTS, ModelFile
 
 
 @dataclass(frozen=True)

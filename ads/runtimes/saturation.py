@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from ads.errors import UnavailableError
+from ads.artifact.model_file import ModelFile
+from ads.base.errors import UnavailableError
 from ads.runtimes.adapter import FRAME, Settings
-from ads.runtimes.model_file import ModelFile
 from ads.runtimes.registry import installed_onnx_runtimes
 from ads.runtimes.runtime import Runtime
 

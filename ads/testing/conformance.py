@@ -15,9 +15,9 @@ import numpy as np
 import pytest
 
 import ads
-from ads.child import start_code
+from ads.artifact.model_file import VARIANTS
 from ads.runtimes import registry
-from ads.runtimes.model_file import VARIANTS
+from ads.system.processes import start_code
 
 SAMPLES_VARIABLE = "ADS_CONFORMANCE_SAMPLES"
 _CI_VARIABLES = ("CI", "GITHUB_ACTIONS", "GITLAB_CI", "TF_BUILD", "JENKINS_URL", "BUILD_ID")

@@ -7,21 +7,21 @@ import numpy as np
 import torch
 from torch import nn
 
-from ads import files
-from ads.card import Budget, Card, Input, Size
-from ads.data.known import CAMVID
-from ads.data.synthetic import Scenes
+from ads.artifact.folder import publish
+from ads.artifact.model_file import WEIGHTS_NAME, ModelFile
+from ads.base import files
+from ads.datasets.known import CAMVID
+from ads.datasets.synthetic import Scenes
 from ads.export.assemble import assemble
 from ads.export.from_torch import to_onnx
-from ads.export.int8.quantise import Int8Request
-from ads.export.int8.targets import TARGETS
-from ads.export.networks import export_checkpoint
 from ads.export.pipeline import Request
-from ads.export.publish import publish
+from ads.export.quantise.run import Int8Request
+from ads.export.quantise.targets import TARGETS
 from ads.export.self_test import attach
+from ads.export.sources.torch_source import export_checkpoint
 from ads.models import checkpoint, registry
 from ads.models.pipeline import Pipeline
-from ads.runtimes.model_file import WEIGHTS_NAME, ModelFile
+from ads.spec.card import Budget, Card, Input, Size
 
 _CARD = Card(CAMVID.labels, Input(Size(101, 67)), registry.describe("segnet-slim"))
 _FRAMES = Scenes(_CARD.input.size, 8)

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from ads.card import Size
-from ads.data.images import IGNORE, Frame, Mask, resize_frame, resize_nearest
+from ads.imaging.images import IGNORE, Frame, Mask, resize_frame, resize_nearest
+from ads.spec.card import Size
 
 PADDING = 114
 

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from ads.card import Size
-from ads.data.dataset import Frames
-from ads.data.images import Frame, Mask
+from ads.datasets.dataset import Frames
+from ads.imaging.images import Frame, Mask
+from ads.spec.card import Size
 from ads.train.augment import augment
 
 

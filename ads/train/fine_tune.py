@@ -3,12 +3,12 @@
 import torch
 from torch import nn
 
-from ads.card import Card
-from ads.data.dataset import Frames
-from ads.data.survey import survey
-from ads.errors import CheckFailedError
+from ads.base.errors import CheckFailedError
+from ads.base.progress import Progress
+from ads.datasets.dataset import Frames
+from ads.datasets.survey import survey
 from ads.models.pipeline import Pipeline
-from ads.progress import Progress
+from ads.spec.card import Card
 from ads.train.batches import Crops, MaskViews, batches
 from ads.train.losses import at_size_of, class_weights, cross_entropy
 from ads.train.schedule import Budget, rate_factor

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ads import files
-from ads.metrics.confusion import Accuracy
+from ads.base import files
+from ads.heads.confusion import Accuracy
 
 TABLE_NAME = "log.csv"
 PLOT_NAME = "curves.png"

@@ -13,13 +13,13 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import set_seed
 
-from ads import files
-from ads.card import Card, Training
-from ads.data.dataset import Dataset, Frames, shared_frames
-from ads.data.survey import survey
-from ads.errors import CheckFailedError, InputError
+from ads.base import files
+from ads.base.errors import CheckFailedError, InputError
+from ads.base.progress import Progress, silent
+from ads.datasets.dataset import Dataset, Frames, shared_frames
+from ads.datasets.survey import survey
 from ads.models import checkpoint, registry
-from ads.progress import Progress, silent
+from ads.spec.card import Card, Training
 from ads.train import log, resume
 from ads.train.batches import Crops, batches
 from ads.train.pruning import prune

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from ads.data.images import IGNORE
+from ads.imaging.images import IGNORE
 
 _DICE_SMOOTHING = 1.0
 

@@ -11,13 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ads.card import Card, Network
-from ads.errors import InputError
+from ads.base.errors import InputError
+from ads.base.progress import Progress
 from ads.models import registry
 from ads.models.layers import Tap
 from ads.models.narrowing import widths_of
-from ads.progress import Progress
-from ads.quiet import quietly
+from ads.spec.card import Card, Network
+from ads.system.quiet import quietly
 
 _ROUNDS = 6
 _BATCHES_PER_ROUND = 6

@@ -5,9 +5,9 @@ from typing import Literal
 
 import torch
 
-from ads.card import Size
-from ads.errors import InputError
+from ads.base.errors import InputError
 from ads.models.registry import Entry
+from ads.spec.card import Size
 
 Precision = Literal["fp32", "bf16", "fp16"]
 Channels = tuple[float, float, float]

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 import torch
 
-from ads import files
-from ads.card import Network, Training
-from ads.errors import InputError, first_line
+from ads.base import files
+from ads.base.errors import InputError, first_line
+from ads.spec.card import Network, Training
 from ads.train.log import Record
 
 STATE_NAME = "resume.pt"

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from ads.card import Card, Detector, Input, Labels, Network, Size
-from ads.errors import InputError
+from ads.base.errors import InputError
 from ads.models import checkpoint, registry
 from ads.models.backbones import Pretrained
+from ads.spec.card import Card, Detector, Input, Labels, Network, Size
 from ads.train.recipe import Recipe
 
 

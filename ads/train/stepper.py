@@ -9,10 +9,10 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
-from ads.errors import InputError
+from ads.base.errors import InputError
 from ads.models.registry import Entry
-from ads.quiet import quietly
 from ads.runtimes import registry
+from ads.system.quiet import quietly
 from ads.train.recipe import Recipe
 
 _ENCODER_RATE = 0.3  # Trained layers learn more slowly than a new head.

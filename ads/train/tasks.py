@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from torch import nn
 
-from ads.card import Card, Detector, Size
-from ads.data.dataset import Frames
-from ads.data.survey import Survey
-from ads.errors import InputError
-from ads.metrics.box_accuracy import require_box_metrics
+from ads.base.errors import InputError
+from ads.datasets.dataset import Frames
+from ads.datasets.survey import Survey
+from ads.heads.boxes.accuracy import require_box_metrics
 from ads.models.registry import Entry
 from ads.models.yolo import COCO_ANCHORS, heads_for
+from ads.spec.card import Card, Detector, Size
 from ads.train.batches import MaskViews, Views
 from ads.train.losses import class_weights
-from ads.train.objective import Objective
+from ads.train.masks import Objective
 from ads.train.recipe import Recipe
 from ads.train.start import Start
 
@@ -45,7 +45,7 @@ class Segmenting:
 @dataclass(frozen=True)
 class Detecting(Segmenting):
     def card(self, start: Start, frames: Frames) -> Card:
-        from ads.train.detection import fit_anchors
+        from ads.train.boxes import fit_anchors
 
         require_box_metrics()
         if self.recipe.dice_weight:
@@ -57,12 +57,12 @@ class Detecting(Segmenting):
         return start.card(frames.labels, size, self.recipe, detector)
 
     def views(self, frames: Frames, card: Card) -> Views:
-        from ads.train.detection import BoxViews
+        from ads.train.boxes import BoxViews
 
         return BoxViews(frames, card.input.size, self.recipe.crop or card.input.size, self.recipe.augment)
 
     def objective(self, network: nn.Module, card: Card) -> Any:
-        from ads.train.detection import BoxObjective
+        from ads.train.boxes import BoxObjective
 
         return BoxObjective(network, card)
 

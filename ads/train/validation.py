@@ -5,13 +5,13 @@ from accelerate import Accelerator
 from accelerate.utils import broadcast, gather_object
 from torch import nn
 
-from ads.card import Card
-from ads.data.dataset import Frames
-from ads.measure.class_map import ClassMap
-from ads.measure.scoring import scoring_for
-from ads.metrics.confusion import Accuracy
-from ads.runtimes.model import Model
+from ads.datasets.class_map import ClassMap
+from ads.datasets.dataset import Frames
+from ads.heads.confusion import Accuracy
+from ads.heads.scoring import scoring_for
 from ads.runtimes.pytorch.eager import Eager
+from ads.serve.model import Model
+from ads.spec.card import Card
 
 
 def validate(network: nn.Module, frames: Frames, card: Card, accelerator: Accelerator) -> Accuracy | None:

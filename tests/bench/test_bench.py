@@ -10,10 +10,10 @@ from sklearn import metrics
 
 import ads
 from ads.bench import process
-from ads.data.known import CAMVID, CITYSCAPES
-from ads.data.sources import open_frames
+from ads.datasets.class_map import read_class_map
+from ads.datasets.known import CAMVID, CITYSCAPES
+from ads.datasets.sources import open_frames
 from ads.measure import timing
-from ads.measure.class_map import read_class_map
 from tests.helpers import EXAMPLES, edit_file, problems, real_data, refusal, swap_channels
 
 

@@ -9,14 +9,14 @@ from ads.bench import gate
 from ads.bench.baseline import Baseline
 from ads.bench.limits import GateFile
 from ads.bench.report import Report, Result, read_json
-from ads.card import Budget
-from ads.data.known import CAMVID
-from ads.data.sources import open_frames
+from ads.datasets.known import CAMVID
+from ads.datasets.sources import open_frames
+from ads.heads.confusion import Accuracy
+from ads.heads.parity import ParityTally, runners_up
+from ads.measure.latency import summarise
 from ads.measure.timing import Deadlines
-from ads.metrics.confusion import Accuracy
-from ads.metrics.latency import summarise
-from ads.metrics.parity import ParityTally, runners_up
 from ads.models import checkpoint
+from ads.spec.card import Budget
 from tests.helpers import EXAMPLES, edit_constant, edit_file, normalised, problems, refusal
 
 NAMES = ("road", "car", "traffic light")

@@ -13,8 +13,8 @@ from cityscapesscripts.helpers.labels import labels as official
 from cityscapesscripts.preparation.json2labelImg import json2labelImg
 
 from ads import InputError
-from ads.data.label_choice import LabelChoice
-from ads.data.sources import open_dataset, open_frames
+from ads.datasets.label_choice import LabelChoice
+from ads.datasets.sources import open_dataset, open_frames
 from ads.models import checkpoint
 from tests.helpers import ads_command, refusal
 

@@ -1,7 +1,7 @@
 import pytest
 
 from ads import InputError
-from ads.data.class_file import read_class_file
+from ads.datasets.class_file import read_class_file
 
 NAMES = ("road", "lane markings", "car")
 COLOURS = {(64, 32, 32): 0, (255, 0, 0): 1, (0, 255, 102): 2}

@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from ads import InputError
-from ads.data.known import CAMVID
-from ads.data.label_choice import LabelChoice
-from ads.data.sources import open_dataset, open_frames
+from ads.datasets.known import CAMVID
+from ads.datasets.label_choice import LabelChoice
+from ads.datasets.sources import open_dataset, open_frames
 from tests.helpers import EXAMPLES, ads_command, real_data, refusal
 
 IDS = np.uint8([[0, 1, 2], [2, 2, 0]])

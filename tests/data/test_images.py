@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from ads import InputError
-from ads.card import Size
-from ads.data.images import read_frame, read_ids, resize_nearest
+from ads.imaging.images import read_frame, read_ids, resize_nearest
+from ads.spec.card import Size
 
 
 def test_frames_are_bgr_as_opencv_gives_them(frame, tmp_path):

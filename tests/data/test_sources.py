@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from ads import InputError
-from ads.card import Size
-from ads.data.sources import open_dataset, open_frames
-from ads.data.synthetic import Scenes
+from ads.datasets.sources import open_dataset, open_frames
+from ads.datasets.synthetic import Scenes
+from ads.spec.card import Size
 from tests.helpers import real_data
 
 

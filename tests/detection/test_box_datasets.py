@@ -6,8 +6,8 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from ads import InputError
-from ads.data.label_choice import LabelChoice
-from ads.data.sources import open_dataset, open_frames
+from ads.datasets.label_choice import LabelChoice
+from ads.datasets.sources import open_dataset, open_frames
 from tests.helpers import ads_command, real_data, refusal
 
 CAR = [[20, 10, 60, 40]]

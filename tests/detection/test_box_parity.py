@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from ads.card import Card, Detector, Input, Size
-from ads.data.boxes import Boxes
-from ads.data.dataset import Sample
-from ads.measure.class_map import ClassMap
-from ads.measure.scoring import scoring_for
-from ads.train.detection import fit_anchors
+from ads.datasets.class_map import ClassMap
+from ads.datasets.dataset import Sample
+from ads.heads.scoring import scoring_for
+from ads.imaging.boxes import Boxes
+from ads.spec.card import Card, Detector, Input, Size
+from ads.train.boxes import fit_anchors
 from tests.helpers import labels_of
 
 CARD = Card(labels_of(2), Input(Size(64, 64)), task="detection", detector=Detector(()))

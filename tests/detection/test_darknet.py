@@ -10,7 +10,7 @@ from pycocotools.cocoeval import COCOeval
 from torch.nn import functional
 
 import ads
-from ads.export.own.darknet import open_darknet
+from ads.export.sources.darknet import open_darknet
 from tests.helpers import ads_command, edit_file, labels_of, problems, real_data, refusal, swap_channels
 
 TINY = """[net]

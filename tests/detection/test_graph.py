@@ -8,11 +8,11 @@ import pytest
 import torch
 from torchvision.ops import batched_nms
 
-from ads.card import Card, Detector, Head, Input, Size
 from ads.export.assemble import assemble
 from ads.export.from_torch import to_onnx
-from ads.runtimes.model import Model
 from ads.runtimes.pytorch.eager import Eager
+from ads.serve.model import Model
+from ads.spec.card import Card, Detector, Head, Input, Size
 from tests.helpers import ONNX_RUNTIMES, labels_of, open_file
 
 HEADS = (Head(16, ((20, 10), (10, 30)), 2.0), Head(32, ((40, 40),)))

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import ads
-from ads.card import Size
-from ads.data.synthetic import Scenes
+from ads.datasets.synthetic import Scenes
+from ads.spec.card import Size
 from tests.helpers import EXAMPLES, ads_command, write_video
 
 

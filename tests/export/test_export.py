@@ -9,12 +9,12 @@ import torch
 from torch import nn
 
 import ads
-from ads.card import Card, Input, Size
-from ads.data.synthetic import Scenes
+from ads.datasets.synthetic import Scenes
 from ads.export import assemble
-from ads.export.networks import export_network
 from ads.export.pipeline import Request
+from ads.export.sources.torch_source import export_network
 from ads.models import checkpoint, registry
+from ads.spec.card import Card, Input, Size
 from tests.helpers import ONNX_RUNTIMES, ads_command, labels_of, normalised, run_graph, settle_batch_norm, snapshot
 from tests.small import SMALL_BACKBONE
 

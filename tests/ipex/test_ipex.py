@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 import torch
 
-from ads.card import Size
-from ads.data.sources import open_dataset
-from ads.data.synthetic import write_dataset
+from ads.datasets.sources import open_dataset
+from ads.datasets.synthetic import write_dataset
 from ads.measure.evaluate import evaluate
 from ads.models import checkpoint, registry
-from ads.runtimes.model import Model
 from ads.runtimes.pytorch.eager import Eager
+from ads.serve.model import Model
+from ads.spec.card import Size
 from ads.testing import RuntimeConformance
 from ads.train import loop
 from ads.train.recipe import Recipe

@@ -1,8 +1,8 @@
 import pytest
 
-from ads.card import Budget
-from ads.metrics.budget import cost
-from ads.metrics.confusion import Accuracy
+from ads.heads.confusion import Accuracy
+from ads.measure.budget import cost
+from ads.spec.card import Budget
 
 PIXELS = {"road": 10**6, "pedestrian": 5000, "sign": 4999, "train": 0}
 

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from ads.metrics.confusion import accuracy, confusion
-from ads.metrics.latency import summarise
-from ads.metrics.parity import ParityTally
+from ads.heads.confusion import accuracy, confusion
+from ads.heads.parity import ParityTally
+from ads.measure.latency import summarise
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -4,8 +4,8 @@ import torch
 import torchvision
 
 from ads import InputError, UnavailableError
-from ads.card import Network
 from ads.models import checkpoint, registry
+from ads.spec.card import Network
 from tests.helpers import ads_command, settle_batch_norm
 
 

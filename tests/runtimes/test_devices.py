@@ -12,12 +12,12 @@ import torch
 from openvino import CompiledModel, Type
 
 import ads
-from ads.card import Budget, Quantisation
+from ads.artifact.model_file import ModelFile
 from ads.runtimes import onnxruntime_gpu, openvino
 from ads.runtimes.adapter import Settings
 from ads.runtimes.choice import Choice
-from ads.runtimes.model_file import ModelFile
 from ads.runtimes.pytorch.cuda import without_tf32
+from ads.spec.card import Budget, Quantisation
 from tests.helpers import fake_distribution, python
 
 NO_GPU = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ads
-from ads.runtimes import checksum
-from ads.runtimes.model_file import ModelFile
+from ads.artifact import checksum
+from ads.artifact.model_file import ModelFile
+from ads.artifact.self_test import agreement
 from ads.runtimes.onnxruntime import OnnxRuntime
-from ads.runtimes.self_test import agreement
 from tests.helpers import ONNX_RUNTIMES, edit_file, swap_channels
 
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import ads
-from ads.runtimes.processor import thread_count, usable_cores
+from ads.system.processor import thread_count, usable_cores
 from tests.helpers import ONNX_RUNTIMES, python
 
 
@@ -68,7 +68,7 @@ def test_cores_are_capped_by_affinity_and_by_a_containers_quota(tmp_path, monkey
 
 
 def test_threads_are_bounded(monkeypatch):
-    monkeypatch.setattr("ads.runtimes.processor.usable_cores", lambda: 16)
+    monkeypatch.setattr("ads.system.processor.usable_cores", lambda: 16)
     assert [thread_count(asked) for asked in (None, 1, 8, 64)] == [4, 1, 8, 16]
     with pytest.raises(ads.InputError):
         thread_count(0)

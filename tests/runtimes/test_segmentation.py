@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import ads
-from ads.card import Labels
-from ads.data.known import CAMVID
+from ads.datasets.known import CAMVID
+from ads.spec.card import Labels
 
 
 @given(st.integers(0, 10**6), st.integers(1, 4))

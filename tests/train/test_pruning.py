@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from ads.card import Card, Input, Size
-from ads.data.sources import open_dataset
+from ads.datasets.sources import open_dataset
 from ads.models import checkpoint, registry
+from ads.spec.card import Card, Input, Size
 from tests.helpers import ads_command, multiply_adds, refusal
 
 

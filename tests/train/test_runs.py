@@ -8,8 +8,8 @@ import pytest
 import safetensors.torch
 import torch
 
-from ads.card import Card, Input, Labels, Size
 from ads.models import checkpoint, registry
+from ads.spec.card import Card, Input, Labels, Size
 from ads.train import loop, validation
 from ads.train.start import Start
 from tests.helpers import ads_command, refusal

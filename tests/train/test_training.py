@@ -7,11 +7,12 @@ import pytest
 import torch
 
 from ads import CheckFailedError
-from ads.card import Size
-from ads.data.sources import open_dataset
-from ads.metrics.confusion import Accuracy
+from ads.datasets.sources import open_dataset
+from ads.heads.confusion import Accuracy
 from ads.models import checkpoint, registry
-from ads.train import loop, objective
+from ads.spec.card import Size
+from ads.train import loop
+from ads.train import masks as objective
 from ads.train.augment import augment
 from ads.train.batches import Crops, MaskViews, batches
 from ads.train.losses import class_weights, cross_entropy, dice

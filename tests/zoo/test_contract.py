@@ -5,14 +5,14 @@ import pytest
 import torch
 
 import ads
-from ads.card import Size
-from ads.data.images import resize_frame
-from ads.data.sources import open_dataset
+from ads.artifact.model_file import ModelFile
+from ads.datasets.sources import open_dataset
+from ads.imaging.images import resize_frame
 from ads.measure.evaluate import evaluate
 from ads.models import checkpoint, registry
-from ads.runtimes.model import Model
-from ads.runtimes.model_file import ModelFile
 from ads.runtimes.pytorch.eager import Eager
+from ads.serve.model import Model
+from ads.spec.card import Size
 from ads.train import loop
 from ads.train.recipe import Recipe
 from ads.train.start import Start

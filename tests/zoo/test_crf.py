@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ads
-from ads.runtimes.crf import refine
+from ads.heads.mask.crf import refine
 from tests.helpers import ads_command, refusal
 
 pytestmark = pytest.mark.slow

@@ -5,8 +5,8 @@ import json
 import pytest
 import torch
 
-from ads.card import Card, Detector, Input, Labels, Size
 from ads.models import checkpoint, registry, yolo
+from ads.spec.card import Card, Detector, Input, Labels, Size
 from ads.train.start import Start
 from tests.helpers import ads_command, multiply_adds
 from tests.small import SMALL_BACKBONE

@@ -8,7 +8,7 @@ import numpy as np
 
 from ads.bench.figures import measure_of
 from ads.bench.report import Result
-from ads.metrics.confusion import mean_of
+from ads.heads.confusion import mean_of
 
 _BINS = 80
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import jinja2
 
-from ads import files
+from ads.base import files
+from ads.base.text import percent
 from ads.bench import figures
 from ads.bench.harness import Run
 from ads.bench.page import charts
-from ads.metrics.text import percent
 
 
 def write_html(run: Run, path: Path) -> None:

@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from ads.export.graph import IR_VERSION, OPSET, Builder, name_of, shape_of, tidy
-from ads.export.passes import winograd
 from ads.export.tune.duel import turn_ms
+from ads.graph.builder import IR_VERSION, OPSET, Builder, name_of, shape_of, tidy
+from ads.graph.rewrites import winograd
 from ads.runtimes.adapter import Adapter
 
 _FORMS = (

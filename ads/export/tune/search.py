@@ -9,17 +9,17 @@ from itertools import pairwise
 
 import onnx_ir as ir
 
-from ads.data.images import Frame
+from ads.artifact.model_file import ModelFile
+from ads.base.progress import Progress, tracked
 from ads.export.assemble import as_file
 from ads.export.tune import convolutions
+from ads.export.tune.choices import PARTS, Plan
 from ads.export.tune.duel import Duel, duel
-from ads.export.tune.plan import PARTS, Plan
-from ads.progress import Progress, tracked
+from ads.imaging.images import Frame
 from ads.runtimes.adapter import Adapter, Settings
-from ads.runtimes.loading import open_model
-from ads.runtimes.model import Model
-from ads.runtimes.model_file import ModelFile
 from ads.runtimes.runtime import Runtime
+from ads.serve.loading import open_model
+from ads.serve.model import Model
 
 _TRIALS_S, _SEARCH_S = 45, 130  # After these, no further shape is tried, and no further duel begun.
 _DUEL_S = 2.5

@@ -10,23 +10,24 @@ import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common
 
-from ads.card import Tuning
-from ads.data.dataset import Frames, Sample
-from ads.data.images import resize_frame
-from ads.errors import CheckFailedError, InputError
+from ads.artifact.model_file import ModelFile
+from ads.base.errors import CheckFailedError, InputError
+from ads.base.progress import Progress, tracked
+from ads.datasets.dataset import Frames, Sample
 from ads.export.assemble import as_file
-from ads.export.graph import array_of, name_of, tidy, upstream_of
-from ads.export.tune.plan import Plan
+from ads.export.tune.choices import Plan
 from ads.export.tune.search import Arena, search
 from ads.export.verify import compare
-from ads.metrics.parity import Parity
-from ads.progress import Progress, tracked
-from ads.runtimes import processor, registry
+from ads.graph.builder import array_of, name_of, tidy, upstream_of
+from ads.heads.parity import Parity
+from ads.imaging.images import resize_frame
+from ads.runtimes import registry
 from ads.runtimes.adapter import Settings
-from ads.runtimes.loading import open_model
-from ads.runtimes.model_file import ModelFile
 from ads.runtimes.runtime import Runtime
 from ads.runtimes.saturation import exact_runtimes
+from ads.serve.loading import open_model
+from ads.spec.card import Tuning
+from ads.system import processor
 
 RUNTIMES = ("onnxruntime", "openvino")
 

@@ -2,9 +2,9 @@
 
 import torch
 
+from ads.artifact.model_file import ModelFile
 from ads.models import checkpoint
 from ads.runtimes.adapter import Settings
-from ads.runtimes.model_file import ModelFile
 from ads.runtimes.pytorch.eager import Eager
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ads.errors import UnavailableError
+from ads.artifact.model_file import ModelFile
+from ads.base.errors import UnavailableError
 from ads.models import checkpoint
 from ads.runtimes.adapter import Settings, cuda_index
-from ads.runtimes.model_file import ModelFile
 from ads.runtimes.pytorch.eager import Eager
 
 _WARM_UP_FRAMES = 3  # cuDNN chooses its kernels and allocates on first use, which a capture does not allow.

@@ -9,12 +9,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ads.card import Card, Detector
-from ads.data.images import resize_nearest
+from ads.imaging.images import resize_nearest
 from ads.models.pipeline import Pipeline
 from ads.models.yolo import decode
-from ads.quiet import quietly
 from ads.runtimes.adapter import BOXES, CLASS_SCORES, CONFIDENCE, FINITE, MASK, PROBABILITIES, InUse, Outputs
+from ads.spec.card import Card, Detector
+from ads.system.quiet import quietly
 
 
 @contextmanager

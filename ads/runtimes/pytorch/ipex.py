@@ -10,12 +10,12 @@ from pathlib import Path
 
 import torch
 
-from ads.errors import UnavailableError, first_line
+from ads.artifact.model_file import ModelFile
+from ads.base.errors import UnavailableError, first_line
 from ads.models import checkpoint
-from ads.quiet import quietly
 from ads.runtimes.adapter import Settings
-from ads.runtimes.model_file import ModelFile
 from ads.runtimes.pytorch.eager import Eager, limited_threads
+from ads.system.quiet import quietly
 
 _MODULE = "intel_extension_for_pytorch"
 

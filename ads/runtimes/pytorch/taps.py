@@ -1,4 +1,4 @@
-"""What enters and leaves each convolution of a PyTorch network, sampled as `ads.runtimes.taps` samples a graph."""
+"""What enters and leaves each convolution of a PyTorch network, sampled as `ads.graph.taps` samples a graph."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from ads.data.images import Frame
+from ads.artifact.model_file import ModelFile
+from ads.graph.taps import PLACES, Tapped
+from ads.imaging.images import Frame
 from ads.models import checkpoint
 from ads.models.pipeline import Pipeline
-from ads.runtimes.model_file import ModelFile
-from ads.runtimes.taps import PLACES, Tapped
 
 
 class _Watcher(TorchFunctionMode):

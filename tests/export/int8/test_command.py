@@ -15,12 +15,12 @@ import pytest
 from sklearn.metrics import jaccard_score
 
 import ads
-from ads.card import Budget
-from ads.data.sources import open_frames
+from ads.artifact.model_file import ModelFile
+from ads.datasets.sources import open_frames
 from ads.export import pipeline
-from ads.export.int8 import recovery
+from ads.export.quantise import recovery
 from ads.models import checkpoint
-from ads.runtimes.model_file import ModelFile
+from ads.spec.card import Budget
 from tests.helpers import INT8_BUDGET, ONNX_RUNTIMES, ads_command, edit_constant, edit_file, normalised, python
 
 ON_X86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 processor")
@@ -91,7 +91,7 @@ def test_bench_shows_every_variant_and_holds_int8_to_its_budget(quantised, scene
 
 def test_a_missed_budget_names_the_classes_and_leaves_no_int8_file(quantised, trained, scenes, tmp_path, monkeypatch):
     # Weights of 2 bits stand in for a network that calibration cannot save.
-    monkeypatch.setattr("ads.export.int8.targets.Target.weight_limit", 1)
+    monkeypatch.setattr("ads.export.quantise.targets.Target.weight_limit", 1)
     monkeypatch.setattr(recovery, "_COMFORTABLE", float("inf"))
     folder = shutil.copytree(quantised[0], tmp_path / "out")
     arguments = ("--int8", "--max-float-share", 0, "--calibration-frames", 4)
@@ -139,7 +139,7 @@ def test_unlabelled_frames_are_judged_against_fp32_and_no_gain_is_said_plainly(f
 @pytest.mark.slow
 def test_openvino_alone_is_enough_even_to_fine_tune(trained, scenes, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    monkeypatch.setattr("ads.export.int8.targets.Target.weight_limit", 1)
+    monkeypatch.setattr("ads.export.quantise.targets.Target.weight_limit", 1)
     monkeypatch.setattr(recovery, "_COMFORTABLE", float("inf"))
     arguments = ("--int8", "--fp16", "--qat-minutes", 0.01, "--max-float-share", 0, "--calibration-frames", 2)
     result = ads_command("export", trained, "--data", scenes, *arguments, "-o", tmp_path, code=1)

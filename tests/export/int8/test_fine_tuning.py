@@ -10,18 +10,18 @@ from torch import nn
 from torchao.quantization.pt2e import move_exported_model_to_eval
 
 import ads
-from ads.card import Budget, Card, Input, Size
-from ads.data.known import CAMVID
-from ads.data.sources import open_frames
-from ads.export.int8 import fine_tuning
-from ads.export.int8.layers import quantisable_layers
-from ads.export.int8.lift import lift_quantisers
-from ads.export.int8.quantise import Int8Request
-from ads.export.int8.targets import Target
-from ads.export.networks import export_network
+from ads.base.progress import silent
+from ads.datasets.known import CAMVID
+from ads.datasets.sources import open_frames
 from ads.export.pipeline import Request
+from ads.export.quantise import fine_tuning
+from ads.export.quantise.layers import quantisable_layers
+from ads.export.quantise.lift import lift_quantisers
+from ads.export.quantise.run import Int8Request
+from ads.export.quantise.targets import Target
+from ads.export.sources.torch_source import export_network
 from ads.models import registry
-from ads.progress import silent
+from ads.spec.card import Budget, Card, Input, Size
 from ads.train import fine_tune
 from tests.helpers import labels_of, normalised, run_graph, settle_batch_norm
 from tests.small import SMALL_BACKBONE

@@ -9,25 +9,25 @@ import pytest
 import torch
 from torch import nn
 
-from ads.card import Card, Export, Input, Size
-from ads.data.dataset import Sample
-from ads.data.synthetic import Scenes
+from ads.base.progress import silent
+from ads.datasets.dataset import Sample
+from ads.datasets.synthetic import Scenes
 from ads.export.assemble import assemble
-from ads.export.graph import array_of, name_of
-from ads.export.int8.float_layers import layer_errors, leave_in_float
-from ads.export.int8.judge import Verdict
-from ads.export.int8.lift import lift_quantisers
-from ads.export.int8.neural_compressor import calibrate
-from ads.export.int8.plan import Plan
-from ads.export.int8.qdq import apply_plan
-from ads.export.int8.recovery import Attempt, recover
-from ads.export.int8.rounding import channel_scales, round_to_nearest, round_with_feedback
-from ads.export.int8.statistics import Calibration
-from ads.export.int8.targets import TARGETS
 from ads.export.probe import probe, probe_logits
-from ads.metrics.budget import Cost
-from ads.progress import silent
+from ads.export.quantise.float_layers import layer_errors, leave_in_float
+from ads.export.quantise.judge import Verdict
+from ads.export.quantise.lift import lift_quantisers
+from ads.export.quantise.neural_compressor import calibrate
+from ads.export.quantise.plan import Plan
+from ads.export.quantise.qdq import apply_plan
+from ads.export.quantise.recovery import Attempt, recover
+from ads.export.quantise.rounding import channel_scales, round_to_nearest, round_with_feedback
+from ads.export.quantise.statistics import Calibration
+from ads.export.quantise.targets import TARGETS
+from ads.graph.builder import array_of, name_of
+from ads.measure.budget import Cost
 from ads.runtimes.registry import find
+from ads.spec.card import Card, Export, Input, Size
 from tests.helpers import ONNX_RUNTIMES, labels_of, normalised, run_graph, settle_batch_norm
 
 CARD = Card(labels_of(4), Input(Size(48, 32)), export=Export("int8", False, None, {}))

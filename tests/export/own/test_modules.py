@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 import ads
-from ads.data.images import resize_frame
-from ads.data.sources import open_frames
+from ads.datasets.sources import open_frames
+from ads.imaging.images import resize_frame
 from ads.models import state_dicts
 from tests.export.own import networks
 from tests.helpers import ONNX_RUNTIMES, ads_command, refusal, settle_batch_norm

@@ -10,15 +10,16 @@ from onnx_ir.passes.common import ShapeInferencePass
 from torch import nn
 from torch.nn import functional
 
-from ads.card import Card, Input, Size
-from ads.data.synthetic import Scenes
+from ads.datasets.synthetic import Scenes
 from ads.export.assemble import as_file, assemble, lower_unpooling
 from ads.export.from_torch import to_onnx
-from ads.export.graph import tidy
-from ads.export.passes import cheap_argmax, folded_input, interleave, winograd
-from ads.export.passes.dead_taps import drop_dead_taps
-from ads.export.tune.plan import Plan
+from ads.export.tune.choices import Plan
 from ads.export.tune.tuner import read_graph
+from ads.graph.builder import tidy
+from ads.graph.rewrites import folded_input, interleave, winograd
+from ads.graph.rewrites.dead_taps import drop_dead_taps
+from ads.heads.mask import cheap_argmax
+from ads.spec.card import Card, Input, Size
 from tests.export.test_unpooling import RoundTrip
 from tests.helpers import ONNX_RUNTIMES, labels_of, normalised, run_graph
 

@@ -9,15 +9,15 @@ import torch
 from torch import nn
 
 import ads
-from ads.card import Card, Input, Size
-from ads.export.networks import export_network
-from ads.export.passes import winograd
+from ads.artifact.model_file import ModelFile
 from ads.export.pipeline import Request
+from ads.export.sources.torch_source import export_network
 from ads.export.tune import convolutions, search
 from ads.export.tune.duel import Duel
 from ads.export.tune.tuner import TuneRequest
-from ads.runtimes.model_file import ModelFile
-from ads.runtimes.processor import processor_name
+from ads.graph.rewrites import winograd
+from ads.spec.card import Card, Input, Size
+from ads.system.processor import processor_name
 from tests.helpers import ONNX_RUNTIMES, ads_command, labels_of, python, refusal, snapshot
 
 FORM = winograd.Form(4, 100)

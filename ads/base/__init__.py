@@ -1,0 +1,1 @@
+"""Errors, progress, arguments, and reading and writing files whole."""

@@ -1,0 +1,70 @@
+"""Chooses the runtimes of a bench run, and the interpreter that each one runs in."""
+
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib import metadata
+from pathlib import Path
+
+from ads.artifact.model_file import ModelFile
+from ads.base.errors import InputError, UnavailableError
+from ads.runtimes import registry
+from ads.runtimes.choice import Choice
+
+_PRINT_VERSION = "from importlib import metadata; print('ads', metadata.version('ads-toolchain'))"
+
+
+@dataclass(frozen=True)
+class Entrant:
+    choice: Choice
+    python: str | None
+    required: bool
+    """It was asked for by name, so it is never left out."""
+    variants: tuple[str, ...] = ()
+    obstacle: str | None = None
+    """Why it cannot run."""
+
+
+def choose_entrants(asked: Sequence[str], pythons: Mapping[str, Path], threads: int, file: ModelFile) -> list[Entrant]:
+    """Naming an interpreter for a runtime asks for it too."""
+    interpreters = {name.lower(): _interpreter(path) for name, path in pythons.items()}
+    choices = [Choice.parse(text, threads) for text in asked or registry.names()]
+    listed = {choice.name for choice in choices}
+    choices += [Choice.parse(name, threads) for name in interpreters if name not in listed]
+    return [
+        _entrant(Entrant(choice, interpreters.get(choice.name), bool(asked) or choice.name in interpreters), file)
+        for choice in dict.fromkeys(choices)
+    ]
+
+
+def _entrant(entrant: Entrant, file: ModelFile) -> Entrant:
+    """A misspelt name or option raises, where a runtime that is merely missing does not stop the others."""
+    try:
+        runtime = registry.find(entrant.choice.name)
+    except UnavailableError as error:
+        return replace(entrant, obstacle=str(error))
+    runtime.require_options(entrant.choice.settings)
+    try:
+        if entrant.python is None:
+            runtime.require_installed()
+        runtime.require_variant(file)
+        if runtime.needs_weights:
+            file.source_weights()
+    except (UnavailableError, InputError) as error:
+        return replace(entrant, obstacle=str(error))
+    return replace(entrant, variants=runtime.variants)
+
+
+def _interpreter(path: Path) -> str:
+    """Not resolved, since an environment's interpreter is a link that leads out of it."""
+    path = path.expanduser().absolute()
+    python = str(path / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python") if path.is_dir() else path)
+    try:
+        answer = subprocess.run([python, "-c", _PRINT_VERSION], stdin=subprocess.DEVNULL, capture_output=True)
+    except OSError as error:
+        raise InputError(f"Cannot run {python}: {error.strerror}. Give a Python, or its environment.") from error
+    version = metadata.version("ads-toolchain")
+    if answer.stdout.split()[-2:] != [b"ads", version.encode()]:
+        raise InputError(f"{python} does not have ads {version}. Install this release of ads in that environment.")
+    return python

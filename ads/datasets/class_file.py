@@ -1,0 +1,198 @@
+"""A class file, as people type one: a class a line, with its id, its colour, both or neither."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ads.base import files
+from ads.base.errors import InputError
+from ads.datasets.schemes import VOID, Colour, Row, Scheme
+from ads.spec.card import MAX_CLASSES, Labels
+
+_FILE_NAME = re.compile(r"_?(class(es)?|labels?)[-_ ]?(names|dict|colou?rs|map)?\.(txt|csv|tsv)", re.IGNORECASE)
+_MAX_BYTES = 100_000
+_MAX_LINE = 300
+_VOID_NAMES = {"void", "ignore", "ignored", "__ignore__"}
+_EXAMPLE = "Write one class a line, as `road`, `road 7` or `road #804080`."
+
+_SEPARATORS = r"[\s,;:=|()\[\]]+"
+_HEX = r"(?:#|0x)[0-9a-f]{6}(?:ff)?|(?=[a-f]*\d)[0-9a-f]{6}|(?:aa|bb|cc|dd|ee|ff){3}"
+_HEADING = re.compile(
+    r"(.*[\W_])?(classes|labels|names|categories|colou?rs)([\W_].*)?|(class|label|category)?[-_ ]?(name)?|.*:"
+    r"|(.*[\W_])?(class|label|category|name|id|colou?r)([\W_].*)?[,;\t|].*|.*[,;\t|]\W*(class|label|name|id)\W*",
+    re.IGNORECASE,
+)
+_COLOUR_FIRST_HEADING = re.compile(r"(?<![a-z])b(lue)?\W+(id|index|a|alpha)(?![a-z])", re.IGNORECASE)
+_STRAY_VALUE = re.compile(r"[\t,;=|]|:\s|#[0-9a-f]{3}", re.IGNORECASE)
+_BGR_HEADING = re.compile(r"(?<![a-z])(bgr|b(lue)?\W+g(reen)?\W+r(ed)?)(?![a-z])", re.IGNORECASE)
+
+# From what stands before a name and after it ("n" is a number, "h" a hex colour) to what each of those values is:
+# "i" the id, "c" a colour's channel.
+_LAYOUTS = {
+    ("", ""): "",
+    ("n", ""): "i",
+    ("", "n"): "i",
+    ("h", ""): "h",
+    ("", "h"): "h",
+    ("nnn", ""): "ccc",
+    ("", "nnn"): "ccc",
+    ("n", "h"): "ih",
+    ("nh", ""): "ih",
+    ("", "nh"): "ih",
+    ("h", "n"): "hi",
+    ("hn", ""): "hi",
+    ("", "hn"): "hi",
+    ("n", "nnn"): "iccc",
+    ("nnn", "n"): "ccci",
+    ("nnnn", ""): "iccc",
+    ("", "nnnn"): "iccc",
+}
+
+
+def find_class_file(folder: Path) -> Path | None:
+    found = sorted(path for path in folder.iterdir() if _FILE_NAME.fullmatch(path.name) and path.is_file())
+    if len(found) > 1:
+        raise InputError(f"Both {found[0]} and {found[1]} may list the classes. Name one with --labels.")
+    return found[0] if found else None
+
+
+def read_class_file(path: Path) -> Scheme:
+    rows = [replace(row, name=VOID) if row.name.lower() in _VOID_NAMES else row for row in read_rows(path)]
+    if not 2 <= (count := len({row.name for row in rows} - {VOID})) <= MAX_CLASSES:
+        raise InputError(f"{path} must name 2 to {MAX_CLASSES} classes, and names {count}. {_EXAMPLE}")
+    return Scheme.of(str(path), rows)
+
+
+def read_model_classes(path: Path, fewest: int = 2) -> Labels:
+    """One for each of a model's outputs, so here `void` is a class like any other."""
+    rows = read_rows(path)
+    ids = [row.id for row in rows if row.id is not None]
+    if len({row.name for row in rows}) < len(rows) or sorted(ids) != list(range(len(ids))):
+        raise InputError(f"{path} must list the model's outputs: each name once, with no ids or with ids from 0 up.")
+    if not fewest <= len(rows) <= MAX_CLASSES:
+        raise InputError(f"{path} must name {fewest} to {MAX_CLASSES} classes, and names {len(rows)}. {_EXAMPLE}")
+    return Scheme.of(str(path), sorted(rows, key=lambda row: row.id or 0), void=None).labels
+
+
+def read_rows(path: Path) -> list[Row]:
+    """Every line must have the form that most have, so that a slip is never read as part of a name."""
+    lines = _lines(path)
+    fields = {number: _Fields(text) for number, text in lines.items()}
+    if not fields:
+        return []
+    layout = Counter(each.layout for each in reversed(fields.values())).most_common(1)[0][0]
+    # In "lane 1", "lane 2", the numbers are what tells the classes apart.
+    numbered_names = layout == ("", "n") and len({each.name for each in fields.values()}) == 1
+    if numbered_names or (layout == ("", "") and all(len("".join(each.layout)) < 2 for each in fields.values())):
+        return _checked(path, _bare_names(path, lines, fields))
+    for number, each in list(fields.items()):  # Titles and headers come first, and have no values.
+        is_heading = _HEADING.fullmatch(lines[number])
+        if each.layout == layout or (each.values and not is_heading):
+            break
+        if not is_heading and len(lines[number].split()) < 3 and number + 1 in lines:
+            raise InputError(
+                f"{path}, line {number}: {lines[number]!r} may be a title or a class. "
+                "Start it with #, or give it a value as the others have."
+            )
+        if "nnnn" in layout and _COLOUR_FIRST_HEADING.search(lines[number]):
+            raise InputError(f"{path}, line {number}, has a number after the colour. Put ids first, and drop alpha.")
+        del fields[number]
+    rows = {}
+    for number, each in fields.items():
+        if each.layout != layout or layout not in _LAYOUTS or not each.name or each.has_stray_value:
+            raise InputError(
+                f"{path}, line {number}: cannot read {lines[number]!r} in the form of the other lines. {_EXAMPLE} "
+                "Put quotes around a name that starts or ends with a number."
+            )
+        rows[number] = _row(each.name, each.values, _LAYOUTS[layout], f"{path}, line {number}")
+    return _checked(path, rows)
+
+
+class _Fields:
+    """A line, cut into the values before its name, the name, and the values after it."""
+
+    def __init__(self, text: str) -> None:
+        # Quotes keep a number in a name. Around a bare value they are only a spreadsheet's habit.
+        text = re.sub(rf"""(["'])({_HEX}|[\d\s,()]+)\1""", r" \2 ", text, flags=re.IGNORECASE)
+        text = re.sub(r"(?<=\s)(-+|\u2013|[-=]>)(?=\s)|\brgb(?=\s*\()", " ", text, flags=re.IGNORECASE)
+        words = list(re.finditer(rf""""[^"]*"|'[^']*'(?!\w)|(?:(?!{_SEPARATORS}).)+""", text))
+        kinds = "".join(_kind(word[0]) for word in words)
+        start, end = kinds.find("w"), kinds.rfind("w") + 1
+        self.layout = (kinds[:start], kinds[end:]) if end else (kinds, "")
+        self.values = [word[0] for word in (words[:start] + words[end:] if end else words)]
+        name = text[words[start].start() : words[end - 1].end()] if end else ""
+        # Another column, such as a category, which would else become part of the name.
+        self.has_stray_value = end - start > 1 and (set(kinds[start:end]) != {"w"} or bool(_STRAY_VALUE.search(name)))
+        self.name = _unquoted(name + ")" * (name.count("(") > name.count(")")))
+
+
+def _kind(word: str) -> str:
+    if re.fullmatch(_HEX, word, re.IGNORECASE):
+        return "h"
+    return "n" if re.fullmatch(r"-?\d+(\.0*)?", word, re.ASCII) else "w"
+
+
+def _unquoted(name: str) -> str:
+    return " ".join(re.sub(r"""^(["'])(.*)\1$""", r"\2", name).split())
+
+
+def _lines(path: Path) -> dict[int, str]:
+    """By their numbers, without comments and empty rows."""
+    if path.suffix.lower() in (".json", ".xlsx", ".xml"):
+        raise InputError(f"{path} is no plain list. {_EXAMPLE}")
+    lines: dict[int, str] = {}
+    for number, line in enumerate(files.read_text(path, _MAX_BYTES).splitlines(), start=1):
+        if len(line) > _MAX_LINE:
+            raise InputError(f"{path}, line {number}, is over {_MAX_LINE} characters long. {_EXAMPLE}")
+        if not lines and _BGR_HEADING.search(line):
+            raise InputError(f"{path}, line {number}, lists blue first. Write colours as red, green, blue.")
+        line = re.sub(r"(^|\s)(#(?![0-9a-f]{3,8}\b)|//).*|^\s*[-*]\s", "", line, flags=re.IGNORECASE)
+        if re.search(r"[^\W_]", line) and not re.fullmatch(r"sep=.|nc: *\d+ *", line):
+            lines[number] = line.strip().strip(",;").strip()
+    return lines
+
+
+def _bare_names(path: Path, lines: dict[int, str], fields: dict[int, _Fields]) -> dict[int, Row]:
+    """Here a title cannot be told by its lack of values, and would shift every id by one."""
+    numbers = list(lines)
+    # labelme's lists start with __ignore__, which has the id -1.
+    while numbers and (_HEADING.fullmatch(_unquoted(lines[numbers[0]])) or lines[numbers[0]] == "__ignore__"):
+        del numbers[0]
+    if len(numbers) == len(lines) > 2 and numbers[0] + 1 < numbers[1] and numbers[-1] - numbers[1] == len(numbers) - 2:
+        raise InputError(
+            f"{path}, line {numbers[0]}: {lines[numbers[0]]!r} may be a title or a class. "
+            "Start it with # or remove the empty line below it."
+        )
+    for number in numbers:
+        text, each = lines[number], fields[number]
+        if each.has_stray_value or "h" in "".join(each.layout) or (each.values and _STRAY_VALUE.search(text)):
+            raise InputError(
+                f"{path}, line {number}: {text!r} is more than a name. Give every line the same form. {_EXAMPLE}"
+            )
+    return {number: Row(_unquoted(lines[number])) for number in numbers}
+
+
+def _row(name: str, values: Sequence[str], roles: str, place: str) -> Row:
+    numbers = {
+        role: [int(float(each)) for each, has in zip(values, roles, strict=True) if has == role] for role in "ic"
+    }
+    channels = bytes.fromhex(re.sub("^(#|0[xX])", "", values[roles.index("h")]))[:3] if "h" in roles else numbers["c"]
+    if not (all(0 <= each <= 255 for each in channels) and all(0 <= each <= 65535 for each in numbers["i"])):
+        raise InputError(f"{place}: a value is out of range. Colours run from 0 to 255, and ids from 0 to 65535.")
+    colour: Colour | None = (channels[0], channels[1], channels[2]) if channels else None
+    return Row(name, next(iter(numbers["i"]), None), colour)
+
+
+def _checked(path: Path, rows: dict[int, Row]) -> list[Row]:
+    """Rows with values may share a name, in any letter case, which merges them."""
+    seen: dict[tuple[str, object], int] = {}
+    spelling: dict[str, str] = {}
+    for number, row in rows.items():
+        spelling.setdefault(row.name.lower(), row.name)
+        values: list[tuple[str, object]] = [("id", row.id), ("colour", row.colour_rgb)]
+        for key in [pair for pair in values if pair[1] is not None] or [("name", row.name.lower())]:
+            if (first := seen.setdefault(key, number)) != number and key[1] not in _VOID_NAMES:
+                raise InputError(f"{path}, lines {first} and {number}, have the same {key[0]}. Change one of them.")
+    return [replace(row, name=spelling[row.name.lower()]) for row in rows.values()]

@@ -1,0 +1,91 @@
+"""Recognises what a `--data` path holds. A new dataset reader is registered in `READERS`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ads.base.errors import InputError
+from ads.datasets import cityscapes, coco, folders, voc_boxes, yolo
+from ads.datasets.dataset import Dataset, Frames, ImageFiles
+from ads.datasets.label_choice import DEFAULT, LabelChoice
+from ads.datasets.video import VIDEO_SUFFIXES, VideoFile
+from ads.imaging.images import IMAGE_SUFFIXES, list_images, subfolders
+from ads.spec.card import Task
+
+READERS: dict[Task, tuple[Callable[[Path, LabelChoice], Dataset | None], ...]] = {
+    "segmentation": (cityscapes.recognise, folders.recognise),
+    "detection": (coco.recognise, voc_boxes.recognise, yolo.recognise),
+}
+
+_LAYOUT = "CamVid, Cityscapes, VOC, COCO, or a folder with images/, classes.txt and masks/ or labels/"
+_MAX_FOLDERS_TO_TRY = 50
+
+
+def open_dataset(root: Path, choice: LabelChoice = DEFAULT) -> Dataset:
+    """A dataset with labels."""
+    if dataset := recognise(root, choice):
+        return dataset
+    raise InputError(f"{root} is not a labelled dataset. {_inner_dataset(root) or f'Give {_LAYOUT}.'}")
+
+
+def open_frames(
+    path: Path, split: str | None = None, prefer: Sequence[str] = ("val", "train"), choice: LabelChoice = DEFAULT
+) -> Frames:
+    """A split of a dataset, a folder of images, one image or a video.
+
+    Without `split`, a dataset gives the first of `prefer` that it has.
+    """
+    if dataset := recognise(path, choice):
+        return dataset.split(split or next((name for name in prefer if name in dataset.splits), prefer[0]))
+    frames = _open_unlabelled(path)
+    if split is not None:
+        raise InputError(f"{path} is not a dataset with splits. Leave out --split to use it without labels.")
+    return frames
+
+
+def open_train_and_val(path: Path, choice: LabelChoice = DEFAULT) -> tuple[Frames, Frames]:
+    """Frames to fit on, and others to decide on. Without both `train` and `val`, every other frame is held out."""
+    dataset = recognise(path, choice)
+    if dataset is not None and {"train", "val"} <= dataset.splits.keys():
+        return dataset.split("train"), dataset.split("val")
+    frames = open_frames(path, prefer=("train", "val"), choice=choice)
+    if len(frames) < 2:
+        raise InputError(f"{path} has one frame, which leaves none to decide on. Give more frames.")
+    return frames[::2], frames[1::2]
+
+
+def recognise(root: Path, choice: LabelChoice = DEFAULT) -> Dataset | None:
+    if not root.exists():
+        raise InputError(f"{root} does not exist. Check the path.")
+    if root.suffix.lower() in (".yaml", ".yml") and root.is_file():
+        return yolo.recognise(root.parent, replace(choice, asked=choice.asked or str(root)))
+    if not root.is_dir():
+        return None
+    readers = (reader for task in sorted(READERS, key=lambda task: task != choice.task) for reader in READERS[task])
+    return next(filter(None, (reader(root, choice) for reader in readers)), None)
+
+
+def _open_unlabelled(path: Path) -> Frames:
+    if not path.is_dir():
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            return VideoFile(path)
+        if path.suffix.lower() in IMAGE_SUFFIXES:
+            return ImageFiles(str(path), [path])
+    elif hint := _inner_dataset(path):
+        raise InputError(f"{path} is not a dataset. {hint}")
+    elif images := list_images(path):
+        return ImageFiles(str(path), images)
+    raise InputError(f"{path} is not a dataset. Give {_LAYOUT}; or a folder of images, or a video.")
+
+
+def _inner_dataset(root: Path) -> str | None:
+    for inner in subfolders(root)[:_MAX_FOLDERS_TO_TRY] if root.is_dir() else ():
+        try:
+            if not recognise(inner):
+                continue
+        except InputError:
+            pass  # It is a dataset, and its own fault will be named when it is opened.
+        except OSError:
+            continue
+        return f"Did you mean {inner}?"
+    return None

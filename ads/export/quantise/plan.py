@@ -1,0 +1,44 @@
+"""All the choices that make one INT8 graph of a float one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ads.export.quantise.targets import Target
+
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    integers: NDArray[np.int8]
+    scales: NDArray[np.float32]
+    """One for each output channel."""
+
+    @property
+    def real(self) -> NDArray[np.float32]:
+        return self.integers * self.scales.reshape(-1, 1, 1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    target: Target
+    ranges: Mapping[str, Range]
+    """By the tensor's name."""
+    weights: Mapping[str, Weights]
+    """By the layer's name. A layer that is not here stays in float."""
+    input_means: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    """By the layer's name. If given, the bias makes up for the mean error of the rounded weights."""
+    steps: tuple[str, ...] = ()
+    """How the plan was arrived at, for the card."""
+
+
+def scale_and_zero(limits: Range, symmetric: bool) -> tuple[np.float32, np.int8 | np.uint8]:
+    """Zero is always exact, since padding and unpooling write it."""
+    low, high = min(limits[0], 0.0), max(limits[1], 1e-5)
+    if symmetric:
+        return np.float32(max(-low, high) / 127), np.int8(0)
+    scale = (high - low) / 255
+    return np.float32(scale), np.uint8(round(-low / scale))

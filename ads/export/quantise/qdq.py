@@ -1,0 +1,51 @@
+"""Writes a plan into a float graph as QuantizeLinear and DequantizeLinear, in the form that runtimes fuse."""
+
+import numpy as np
+import onnx_ir as ir
+
+from ads.export.quantise.layers import Layer, all_layers, integer_tensors, scale_owner
+from ads.export.quantise.plan import Plan, scale_and_zero
+from ads.graph.builder import Builder, name_of, tidy
+
+
+def apply_plan(float_model: ir.Model, plan: Plan) -> ir.Model:
+    """A quantised copy. Unpooling is lowered only after this, so that no quantiser lands inside its comparison."""
+    model = float_model.clone()
+    build, symmetric = Builder(model.graph), plan.target.symmetric
+    layers = all_layers(model.graph)
+    integer_layers = [layer for layer in layers if layer.name in plan.weights]
+    quantisers = {
+        tensor: scale_and_zero(plan.ranges[name_of(scale_owner(tensor))], symmetric)
+        for tensor in integer_tensors(model.graph, integer_layers, inputs_only=symmetric)
+    }
+    for layer in integer_layers:
+        _store_integers(build, layer, plan, quantisers[layer.input][0])
+    before_quantisers = [layer for layer in layers if layer.name not in plan.weights and layer.output in quantisers]
+    for tensor, (scale, zero) in quantisers.items():
+        users = list(tensor.uses())
+        rounded = build("DequantizeLinear", build("QuantizeLinear", tensor, scale, zero), scale, zero)
+        rounded.type, rounded.shape = tensor.type, tensor.shape
+        for node, place in users:
+            node.replace_input_with(place, rounded)
+    for layer in before_quantisers:
+        # ONNX Runtime would round this float layer's weights by itself. A Max that changes nothing hides the pattern.
+        layer.node.replace_input_with(0, build("Max", layer.input, np.finfo(np.float32).min))
+    tidy(model)
+    return model
+
+
+def _store_integers(build: Builder, layer: Layer, plan: Plan, input_scale: np.float32) -> None:
+    weights, bias = plan.weights[layer.name], layer.bias.astype(np.float64)
+    if layer.name in plan.input_means:
+        means = plan.input_means[layer.name].reshape(layer.groups, -1, 1)
+        errors = (layer.weights - weights.real).sum(axis=(2, 3)).reshape(layer.groups, -1, means.shape[1])
+        bias += (errors @ means).ravel()
+    zeros = np.zeros(len(bias), np.int8)
+    layer.node.resize_inputs(3)
+    layer.node.replace_input_with(1, build("DequantizeLinear", weights.integers, weights.scales, zeros, axis=0))
+    if plan.target.symmetric:
+        layer.node.replace_input_with(2, build.constant(bias.astype(np.float32)))
+    else:
+        scales = weights.scales * input_scale
+        integers = (bias / scales).round().clip(-(2**30), 2**30).astype(np.int32)
+        layer.node.replace_input_with(2, build("DequantizeLinear", integers, scales, zeros.astype(np.int32), axis=0))

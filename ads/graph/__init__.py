@@ -1,0 +1,1 @@
+"""Building, tapping and rewriting ONNX graphs. Nothing here needs torch."""

@@ -1,0 +1,28 @@
+"""Puts the card's pre-processing in front of the network, so that the graph takes the uint8 frame."""
+
+import numpy as np
+import onnx_ir as ir
+
+from ads.graph.builder import Builder, replace
+from ads.runtimes.adapter import FRAME
+from ads.spec.card import LETTERBOX_GREY, Input
+
+
+def add_frame_input(model: ir.Model, spec: Input) -> None:
+    build = Builder(model.graph)
+    frame = ir.val(FRAME, ir.DataType.UINT8, [1, spec.frame_size.height, spec.frame_size.width, 3])
+    # Cast first, because TensorRT can do nothing else with uint8.
+    pixels = build("Transpose", build("Cast", frame, to=ir.DataType.FLOAT), perm=[0, 3, 1, 2])
+    if spec.frame_size != spec.size:  # In float, because runtimes round a uint8 resize differently.
+        (width, height), left, top = spec.place_in_graph()
+        sizes = [1, 3, height, width]
+        pixels = build("Resize", pixels, None, None, sizes, mode="linear", coordinate_transformation_mode="half_pixel")
+        if (width, height) != spec.size:
+            border = [0, 0, top, left, 0, 0, spec.size.height - height - top, spec.size.width - width - left]
+            pixels = build("Pad", pixels, border, np.float32(LETTERBOX_GREY))
+    if spec.channels == "rgb":
+        pixels = build("Gather", pixels, [2, 1, 0], axis=1)
+    mean, std = (np.array(values, np.float32).reshape(1, 3, 1, 1) * 255 for values in (spec.mean, spec.std))
+    pixels = build("Div", build("Sub", pixels, mean), std)
+    replace(model.graph.inputs[0], build.fit(pixels, spec.size[::-1], (0, 0), spec.padded_size[::-1]))
+    model.graph.inputs[0] = frame

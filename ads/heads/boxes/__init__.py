@@ -1,0 +1,1 @@
+"""The head that finds objects as boxes."""

@@ -1,0 +1,1 @@
+"""The head that gives each pixel a class."""

@@ -1,0 +1,1 @@
+"""Reading, resizing and drawing frames, masks and boxes."""

@@ -1,1 +1,0 @@
-"""Pure functions and tallies: accuracy, parity and latency."""

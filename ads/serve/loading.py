@@ -1,0 +1,106 @@
+"""`ads.load`."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from ads.artifact.model_file import ModelFile, read_variant
+from ads.base.errors import AdsError, InferenceError, InputError, UnavailableError, first_line
+from ads.heads.mask.crf import require_crf
+from ads.runtimes import registry
+from ads.runtimes.adapter import Settings
+from ads.runtimes.runtime import Runtime
+from ads.runtimes.saturation import exact_runtimes, require_exact_sums
+from ads.serve.model import Model
+from ads.system import forking
+from ads.system.processor import thread_count
+
+_OPENING: dict[int, threading.Lock] = {}
+"""Opening may change the process's flags and streams for a moment. By process, since a fork can copy a held lock."""
+
+
+def load(
+    path: str | os.PathLike[str],
+    runtime: str | None = None,
+    *,
+    threads: int | None = None,
+    variant: str | None = None,
+    device: str | None = None,
+    precision: str | None = None,
+    compile: bool = False,
+    score_threshold: float | None = None,
+    crf: bool = False,
+    factory: str | None = None,
+    self_test: bool = True,
+) -> Model:
+    """Open an ONNX file that `ads export` wrote, or one in an export folder.
+
+    Args:
+        runtime: By default `onnxruntime` if it is installed, and otherwise `openvino`.
+        threads: The most CPU threads to use; by default 4. Never more than this process has cores.
+        variant: Which file of a folder: `fp32` (the default), `fp16` or `int8`.
+        device: For `openvino`, `CPU`, `GPU` or `NPU`. For the NVIDIA runtimes, such as `cuda:1`.
+        precision: `fp32` or `fp16`, for the runtimes that can choose how they compute.
+        compile: For `torch`, use `torch.compile`.
+        score_threshold: For a detector, the score that a box must exceed. By default, the card's.
+        crf: Refine each mask with a fully connected CRF. The file must have been exported with `--scores`.
+        factory: For your own module on a PyTorch runtime, its code as `pkg.module:name`.
+        self_test: Run the file's test frame, and refuse a wrong answer. This also warms the model up.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"The path is {path!r}. Give an exported file, or an export folder.")
+    chosen = registry.installed_onnx_runtimes()[0] if runtime is None else registry.find(runtime)
+    settings = Settings(thread_count(threads), device, precision, compile)
+    model = open_model(
+        read_variant(Path(path), variant).with_factory(factory).with_score_threshold(score_threshold),
+        chosen,
+        settings,
+        crf,
+    )
+    try:
+        if self_test:
+            model.self_test()
+    except BaseException:
+        model.close()
+        raise
+    return model
+
+
+def open_model(file: ModelFile, runtime: Runtime, settings: Settings, crf: bool = False) -> Model:
+    """As `load`, without the self-test."""
+    if settings.precision not in (None, "fp32", "fp16"):
+        raise InputError(
+            f"The precision {settings.precision!r} is neither fp32 nor fp16. For INT8, choose the variant."
+        )
+    runtime.require_options(settings)
+    runtime.require_variant(file)
+    if crf:
+        require_crf(file)
+    forking.claim(runtime)
+    try:
+        with _OPENING.setdefault(os.getpid(), threading.Lock()):
+            require_exact_sums(file, runtime, settings)
+            model = Model(runtime.open(file, settings), file.card, runtime.name, file.self_test, crf)
+    except AdsError:
+        raise
+    except Exception as error:  # Each runtime has error types of its own.
+        raise InferenceError(
+            f"{runtime.name} cannot open {file.path} ({first_line(error)}). Upgrade it, or export again."
+        ) from error
+    if settings.precision not in (None, model.in_use.precision):
+        model.close()
+        raise UnavailableError(
+            f"{runtime.name} computes in {model.in_use.precision} on {model.in_use.device}, not in "
+            f"{settings.precision}. Choose another device or precision."
+        )
+    return model
+
+
+@contextmanager
+def open_on_each_runtime(file: ModelFile) -> Iterator[dict[str, Model]]:
+    """By runtime: the installed CPU runtimes, less any that would saturate on this file."""
+    with ExitStack() as stack:
+        settings = Settings(thread_count(None))
+        yield {each.name: stack.enter_context(open_model(file, each, settings)) for each in exact_runtimes(file)}

@@ -1,0 +1,1 @@
+"""The processor, threads, processes, installed packages and telemetry."""

@@ -1,0 +1,69 @@
+"""The processor, and how much of it this process may use."""
+
+import math
+import os
+import platform
+import re
+from pathlib import Path
+
+from ads.base.errors import InputError
+
+DEFAULT_MAX_THREADS = 4
+
+_X86_FEATURES = ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "avx512_bf16", "avx512_fp16", "amx_int8", "amx_bf16")
+_FEATURES = (*_X86_FEATURES, "asimd", "asimdhp", "asimddp", "i8mm", "sve")
+
+
+def processor_name() -> str:
+    named = re.search(r"^model name\s*: (.+)$", _text(Path("/proc/cpuinfo")), re.MULTILINE)
+    return named[1] if named else platform.processor() or platform.machine()
+
+
+def features() -> list[str]:
+    """Those that matter to inference, as Linux names them."""
+    listed = re.search(r"^(?:flags|Features)\s*: (.+)$", _text(Path("/proc/cpuinfo")), re.MULTILINE)
+    return [name for name in _FEATURES if listed and name in listed[1].split()]
+
+
+def int8_target(found: list[str]) -> str:
+    """The most accurate `--target` that is right and fast with these features."""
+    if "asimd" in found:
+        return "arm"
+    return "vnni" if {"avx_vnni", "avx512_vnni"} & set(found) else "x86"
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    """The fewer of the cores in our affinity mask and those that a container's quota pays for."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, math.floor(min([cores, *_quotas(root)])))
+
+
+def thread_count(asked: int | None) -> int:
+    """By default a model leaves the cores of a large machine to the rest of the vehicle."""
+    if asked is not None and (not isinstance(asked, int) or asked < 1):
+        raise InputError(f"threads is {asked!r}. Give a whole number from 1 up.")
+    return min(asked or DEFAULT_MAX_THREADS, usable_cores())
+
+
+def _quotas(root: Path) -> list[float]:
+    """The CPU limit, in cores, of our control group and of each one above it."""
+    quotas = []
+    for line in _text(root / "proc/self/cgroup").splitlines():
+        _, controllers, name = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        group = Path(name.lstrip("/"))
+        for level in (group, *group.parents):
+            folder = root / "sys/fs/cgroup" / controllers / level
+            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            limit = " ".join(_text(folder / file) for file in names).split()
+            if len(limit) == 2 and limit[0].isdecimal():  # No limit is -1 in version 1, and "max" in 2.
+                quotas.append(int(limit[0]) / int(limit[1]))
+    return quotas
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
