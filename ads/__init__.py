@@ -16,10 +16,23 @@ from ads.base.errors import (
 from ads.system import telemetry
 
 if TYPE_CHECKING:
-    from ads.export.sources.module import export_model
+    from ads.api.bench import bench_model, diff_model
+    from ads.api.data import summarise_dataset
+    from ads.api.demo import Demo, run_demo
+    from ads.api.doctor import Installation, check_installation
+    from ads.api.export import export_model
+    from ads.api.info import FileInfo, model_info
+    from ads.api.predict import predict_frames
+    from ads.api.train import Trained, ZooModel, list_models, train_model
+    from ads.bench.diff import Diff
+    from ads.bench.report import Report
+    from ads.datasets.summary import DatasetSummary
+    from ads.export.outcome import Exported, VariantRefusedError
     from ads.heads.boxes.result import Detections
     from ads.heads.mask.regions import Region
     from ads.heads.mask.result import Segmentation
+    from ads.heads.result import Results
+    from ads.predict.run import Predicted
     from ads.serve.loading import load
     from ads.serve.model import Model
     from ads.serve.stream import Stream
@@ -27,31 +40,73 @@ if TYPE_CHECKING:
 __all__ = [
     "AdsError",
     "CheckFailedError",
+    "DatasetSummary",
+    "Demo",
     "Detections",
+    "Diff",
+    "Exported",
+    "FileInfo",
     "FrameError",
     "InferenceError",
     "InputError",
+    "Installation",
     "Model",
     "NonFiniteError",
+    "Predicted",
     "Region",
+    "Report",
+    "Results",
     "Segmentation",
     "SelfTestError",
     "Stream",
+    "Trained",
     "UnavailableError",
+    "VariantRefusedError",
+    "ZooModel",
+    "bench_model",
+    "check_installation",
+    "diff_model",
     "export_model",
+    "list_models",
     "load",
+    "model_info",
+    "predict_frames",
+    "run_demo",
+    "summarise_dataset",
+    "train_model",
 ]
 
 telemetry.opt_out()
 
-# Imported on first use, so that `ads --help` loads neither NumPy nor OpenCV.
+# These are imported on first use, so that `ads --help` loads neither NumPy nor OpenCV.
 _LAZY = {
-    "export_model": "ads.export.sources.module",
-    "load": "ads.serve.loading",
+    "bench_model": "ads.api.bench",
+    "diff_model": "ads.api.bench",
+    "summarise_dataset": "ads.api.data",
+    "Demo": "ads.api.demo",
+    "run_demo": "ads.api.demo",
+    "Installation": "ads.api.doctor",
+    "check_installation": "ads.api.doctor",
+    "export_model": "ads.api.export",
+    "FileInfo": "ads.api.info",
+    "model_info": "ads.api.info",
+    "predict_frames": "ads.api.predict",
+    "Trained": "ads.api.train",
+    "ZooModel": "ads.api.train",
+    "list_models": "ads.api.train",
+    "train_model": "ads.api.train",
+    "Diff": "ads.bench.diff",
+    "Report": "ads.bench.report",
+    "DatasetSummary": "ads.datasets.summary",
+    "Exported": "ads.export.outcome",
+    "VariantRefusedError": "ads.export.outcome",
     "Detections": "ads.heads.boxes.result",
-    "Model": "ads.serve.model",
     "Region": "ads.heads.mask.regions",
     "Segmentation": "ads.heads.mask.result",
+    "Results": "ads.heads.result",
+    "Predicted": "ads.predict.run",
+    "load": "ads.serve.loading",
+    "Model": "ads.serve.model",
     "Stream": "ads.serve.stream",
 }
 
@@ -60,3 +115,8 @@ def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'ads' has no attribute {name!r}")
     return getattr(importlib.import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    """Let a notebook complete the names that are not imported yet."""
+    return __all__

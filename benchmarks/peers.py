@@ -16,11 +16,9 @@ from benchmarks import stock, subjects
 @cache
 def files_of(name):
     """Each peer's file, inside our pre- and post-processing so that only the quantisers differ."""
-    card, frames, folder = (
-        subjects.exported(name).card,
-        subjects.int8_request_for(name).calibration,
-        subjects.new_folder(),
-    )
+    card = subjects.exported(name).card
+    frames = subjects.calibration_frames(name)
+    folder = subjects.new_folder()
     size = card.input.padded_size
     exported = stock.export(subjects.subject(name).network, folder / "stock.onnx", size, opset_version=OPSET)
     quantization.quant_pre_process(exported, exported, skip_symbolic_shape=True)

@@ -8,9 +8,9 @@ from pathlib import Path
 import onnxruntime
 import openvino
 
+from ads.heads.registry import heads_of
 from ads.runtimes import onnxruntime as ads_onnxruntime
 from ads.runtimes import openvino as ads_openvino
-from ads.serve.model import further_inputs
 
 _RUNS = 5
 
@@ -18,7 +18,10 @@ _RUNS = 5
 def milliseconds_by_operator(file, runtime, frame_bgr, threads):
     """Of the fastest of a few runs."""
     runs = {"onnxruntime": _onnxruntime, "openvino": _openvino}[runtime]
-    return min(runs(file, [frame_bgr[None], *further_inputs(file.card)], threads), key=Counter.total)
+    inputs = [frame_bgr[None]]
+    for head in heads_of(file.card).values():
+        inputs += head.further_inputs()
+    return min(runs(file, inputs, threads), key=Counter.total)
 
 
 def _onnxruntime(file, inputs, threads):

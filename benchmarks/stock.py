@@ -44,19 +44,21 @@ def preprocess(frame_bgr, card):
     return ((planes - mean) / std)[None]
 
 
+def runner(path, runtime):
+    """Return a function from normalised pixels to the graph's outputs, by index."""
+    if runtime == "openvino":
+        config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": THREADS}
+        return openvino.Core().compile_model(path, "CPU", config)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    session = onnxruntime.InferenceSession(path, options)
+    name = session.get_inputs()[0].name
+    return lambda pixels: session.run(None, {name: pixels})
+
+
 def predictor(path, runtime, card):
     """A function from frame to mask."""
-    if runtime == "onnxruntime":
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = THREADS
-        session = onnxruntime.InferenceSession(path, options)
-        name = session.get_inputs()[0].name
-
-        def run(pixels):
-            return session.run(None, {name: pixels})
-    else:
-        config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": THREADS}
-        run = openvino.Core().compile_model(path, "CPU", config)
+    run = runner(path, runtime)
     width, height = card.input.size
     padding = [(0, 0), (0, 0), *((0, more) for more in np.subtract(size_for(card), card.input.size)[::-1])]
 

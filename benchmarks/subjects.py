@@ -1,5 +1,6 @@
 """The networks and frames that are measured."""
 
+import copy
 import os
 import tempfile
 import time
@@ -9,19 +10,26 @@ from pathlib import Path
 
 import torch
 
+from ads.artifact.folder import CHECKPOINT_NAME
+from ads.datasets.class_map import ClassMap
 from ads.datasets.dataset import Frames
 from ads.datasets.known import CAMVID
 from ads.datasets.sources import open_frames
 from ads.datasets.synthetic import Scenes
-from ads.export.pipeline import Request
-from ads.export.quantise.run import Int8Request
-from ads.export.sources.torch_source import export_network
-from ads.export.tune.earlier_export import tune_export
-from ads.export.tune.tuner import TuneRequest
+from ads.export.pipeline import export
+from ads.export.request import CALIBRATION_FRAMES, Request
+from ads.heads.boxes.settings import box_card
+from ads.heads.registry import heads_of
 from ads.imaging.images import resize_frame
+from ads.measure.evaluate import score
+from ads.measure.workload import Part, Workload
 from ads.models import checkpoint, registry, yolo
-from ads.spec.card import Budget, Card, Detector, Input, Size
-from tests.helpers import SHIPPED, normalised, settle_batch_norm
+from ads.runtimes.pytorch.eager import Eager
+from ads.serve.model import Model
+from ads.spec.card import Card
+from ads.spec.frame import Input, Size
+from ads.spec.kinds import BOXES_KIND
+from tests.helpers import SHIPPED, export_network, mask_model_card, normalised, settle_batch_norm
 
 SIZE = Size(480, 360)
 DETECTOR_SIZE = Size(416, 416)
@@ -29,19 +37,27 @@ THREADS = 2
 
 EXPORT_MINUTES = {}
 
+_SEEDED_SCORE_THRESHOLD = 0.005  # So low that seeded weights find boxes, by which INT8 is judged.
+_ANY_DROP_POINTS = 100
+
 _EXPORTED = {}
 _SCRATCH = tempfile.TemporaryDirectory(prefix="ads-benchmarks-")
 
 
+def camvid_root():
+    """Return the folder that `CAMVID` names, or None."""
+    return Path(os.environ["CAMVID"]) if "CAMVID" in os.environ else None
+
+
 def frames(split):
     """CamVid if `CAMVID` names it, and otherwise synthetic scenes."""
-    if "CAMVID" in os.environ:
-        return open_frames(Path(os.environ["CAMVID"]), split)
+    if camvid_root():
+        return open_frames(camvid_root(), split)
     return Scenes(SIZE, 16, seed=("train", "val", "test").index(split), labelled=True)
 
 
 def trained_path(name):
-    path = SHIPPED if name == "lite" else Path(os.environ.get("ADS_RUNS", "runs")) / name / "model.safetensors"
+    path = SHIPPED if name == "lite" else Path(os.environ.get("ADS_RUNS", "runs")) / name / CHECKPOINT_NAME
     return path if path.exists() else None
 
 
@@ -52,15 +68,35 @@ def weights_of(name):
 @cache
 def subject(name):
     """The trained network if there is one. Otherwise seeded weights, with batch-norm statistics from frames."""
-    if path := trained_path(name):
-        return checkpoint.load(path)
+    if trained_path(name):
+        return checkpoint.load(trained_path(name))
     torch.manual_seed(0)
+    card = _seeded_card(name)
+    frames_bgr = [resize_frame(each.frame_bgr, card.input.padded_size) for each in frames("train").spread(2)]
+    network = registry.build(card.network, len(card.labels))
+    return checkpoint.Checkpoint(settle_batch_norm(network, normalised(frames_bgr, card)), card)
+
+
+def _seeded_card(name):
     entry = registry.ZOO[name]
-    detector = Detector(yolo.heads_for(yolo.COCO_ANCHORS)) if entry.task == "detection" else None
-    spec = Input(DETECTOR_SIZE if detector else SIZE, stride=entry.stride)
-    card = Card(CAMVID.labels, spec, registry.describe(name), task=entry.task, detector=detector)
-    pixels = normalised([resize_frame(each.frame_bgr, spec.padded_size) for each in frames("train").spread(2)], card)
-    return checkpoint.Checkpoint(settle_batch_norm(registry.build(card.network, len(card.labels)), pixels), card)
+    if entry.kind == BOXES_KIND:
+        head = box_card(CAMVID.labels, yolo.scales_for(yolo.COCO_ANCHORS))
+        return Card({BOXES_KIND: head}, Input(DETECTOR_SIZE, stride=entry.stride), registry.describe(name))
+    return mask_model_card(CAMVID.labels, Input(SIZE, stride=entry.stride), registry.describe(name))
+
+
+def in_pytorch(source, threads, layout):
+    """Return a model that runs a copy of a checkpoint's network in eager PyTorch."""
+    heads = heads_of(source.card)
+    network = copy.deepcopy(source.network).to(memory_format=layout)
+    return Model(Eager(network, source.card.input, heads, threads, layout=layout), heads, "torch")
+
+
+def accuracy_of(model, labelled_frames):
+    """Score a model that has one head."""
+    (head,) = model.heads
+    workload = Workload([Part(labelled_frames, (head,))])
+    return score(model, workload, {head: ClassMap.same(model.card.labels)})[head]
 
 
 def frame_for(card):
@@ -69,31 +105,47 @@ def frame_for(card):
 
 def is_judged(name):
     """Whether its accuracy means something."""
-    return bool(trained_path(name)) and "CAMVID" in os.environ
+    return bool(trained_path(name) and camvid_root())
 
 
-def request_for(name):
+def _parity_options(name):
     """The defaults for a trained network. For a seeded one, few frames and loose limits."""
     if trained_path(name):
-        return Request(frames=frames("val"))
-    return Request(frames=Unlabelled(frames("val").spread(1)), min_agreement=0.5)
+        return {"data": Unlabelled(frames("val"))}
+    return {"data": Unlabelled(frames("val").spread(1)), "min_agreement": 0.5}
 
 
-def int8_request_for(name):
-    if is_judged(name) and name != "lite":  # Its INT8 file is only profiled.
-        return Int8Request.spread(frames("train"), frames("val"))
-    return Int8Request(*[Unlabelled(frames("train").spread(2))] * 2, budget=Budget(2, 2))
+def _has_int8_budget(name):
+    return is_judged(name) and name != "lite"  # The INT8 file of `lite` is only profiled.
+
+
+def calibration_frames(name):
+    """Return the frames on which that network's INT8 file is calibrated."""
+    return frames("train").spread(CALIBRATION_FRAMES if _has_int8_budget(name) else 2)
+
+
+def _int8_options(name):
+    if _has_int8_budget(name):
+        return {"int8": True, "data": camvid_root()}
+    return {
+        "int8": True,
+        "data": Unlabelled(calibration_frames(name)),
+        "max_miou_drop": _ANY_DROP_POINTS,
+        "max_ap_drop": _ANY_DROP_POINTS,
+        "max_class_drop": _ANY_DROP_POINTS,
+    }
 
 
 class Unlabelled(Frames):
     def __init__(self, source):
-        self.description, self.labels, self._source = source.description, None, source
+        self.description = source.description
+        self._source = source
 
     def __len__(self):
         return len(self._source)
 
     def read(self, index):
-        return replace(self._source.read(index), mask=None)
+        return replace(self._source.read(index), truth=None)
 
 
 def new_folder():
@@ -104,12 +156,14 @@ def exported(name, variant="fp32", size=None):
     """The default export's file, made once for all the benchmarks."""
     if (name, variant, size) in _EXPORTED:
         return _EXPORTED[name, variant, size]
-    source, int8 = subject(name), int8_request_for(name) if variant == "int8" else None
-    request, weights = replace(request_for(name), size=size, int8=int8), trained_path(name)
-    if source.card.detector and not weights:  # So low that seeded weights find boxes, by which INT8 is judged.
-        request = replace(request, score_threshold=0.005)
-    began_s, kept = time.perf_counter(), weights and weights.read_bytes()
-    result = export_network(source.network, source.card, new_folder(), request, weights=kept)
+    source = subject(name)
+    options = _parity_options(name)
+    if variant == "int8":
+        options.update(_int8_options(name))
+    if source.card.only_head.kind == BOXES_KIND and not trained_path(name):
+        options["score_threshold"] = _SEEDED_SCORE_THRESHOLD
+    began_s = time.perf_counter()
+    result = export_network(source.network, source.card, new_folder(), size=size, **options)
     assert not result.refusals
     EXPORT_MINUTES[name, variant] = (time.perf_counter() - began_s) / 60
     _EXPORTED.update({(name, each, size): file for each, file in result.files.items()})
@@ -123,6 +177,8 @@ def tuned(name, runtime, variant="fp32", size=None):
 
 @cache
 def _tuned(name, runtime, variant, size):
-    untuned, request = exported(name, variant, size), replace(request_for(name), tune=TuneRequest(runtime, THREADS))
+    untuned = exported(name, variant, size)
+    request = Request(untuned.path, new_folder(), tune=True, runtime=runtime, threads=THREADS, **_parity_options(name))
     began_s = time.perf_counter()
-    return tune_export([untuned], new_folder(), request).files[variant], (time.perf_counter() - began_s) / 60
+    file = export(request).files[variant]
+    return file, (time.perf_counter() - began_s) / 60

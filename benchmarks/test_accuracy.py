@@ -1,28 +1,22 @@
 """The trained networks on CamVid's test split, with scikit-learn as the check on our metrics."""
 
-import os
-from pathlib import Path
-
 import cv2
 import numpy as np
 import pytest
 from sklearn import metrics
 
 import ads
-from ads.bench import harness, plan
-from ads.export.pipeline import Request
-from ads.export.sources.torch_source import export_checkpoint
-from benchmarks.subjects import frames, trained_path
+from benchmarks.subjects import camvid_root, is_judged, trained_path
 from tests.helpers import ONNX_RUNTIMES
 
 
 @pytest.mark.parametrize(("name", "miou", "pixel_accuracy"), [("deeplabv3plus", 0.56, 0), ("segnet-slim", 0.3, 0.7)])
 def test_camvid(record, tmp_path, name, miou, pixel_accuracy):
-    if not trained_path(name) or "CAMVID" not in os.environ:
+    if not is_judged(name):
         pytest.skip("needs CAMVID and trained weights")
-    root = Path(os.environ["CAMVID"])
-    export_checkpoint(trained_path(name), tmp_path, Request(frames=frames("val")))
-    report = harness.bench(tmp_path, plan.Request(root, "test", ONNX_RUNTIMES)).report
+    root = camvid_root()
+    ads.export_model(trained_path(name), tmp_path, data=root)
+    report = ads.bench_model(tmp_path, data=root, split="test", runtime=ONNX_RUNTIMES)
     for result in report.results:
         score, parity = result.accuracy, result.parity
         record(

@@ -4,14 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from ads.bench import harness, plan
-from ads.datasets.class_file import read_model_classes
-from ads.datasets.sources import open_frames, open_train_and_val
-from ads.export.pipeline import Request
-from ads.export.quantise.run import Int8Request
-from ads.export.sources.darknet import open_darknet
-from ads.export.sources.torch_source import export_network
-from ads.models import checkpoint
+import ads
 from benchmarks.subjects import exported, frame_for
 from benchmarks.timing import in_turn
 from tests.helpers import ONNX_RUNTIMES, open_file, real_data
@@ -31,13 +24,16 @@ def test_yolov3(benchmark, record, runtime):
 
 def test_darknet_int8(record, tmp_path):
     folder, coco = real_data("darknet"), real_data("coco")
-    labels = read_model_classes(folder / "coco.names")
-    source = open_darknet(folder / "yolo-fastest-1.1.cfg", folder / "yolo-fastest-1.1.weights", labels)
-    request = Request(frames=open_frames(coco), int8=Int8Request.spread(*open_train_and_val(coco)))
-    weights = checkpoint.to_bytes(source.network, source.card)
-    exported = export_network(source.network, source.card, tmp_path, request, weights=weights)
-    assert not exported.refusals
-    made = exported.files["int8"].card.quantisation
-    record(f"{', '.join(made.recipe)}; {len(made.float_layers)} in float; AP drop when judged {100 * made.drop:.2f}")
-    for each in harness.bench(tmp_path, plan.Request(coco, score_threshold=0.2)).report.results:
+    paths = ads.export_model(
+        folder / "yolo-fastest-1.1.cfg",
+        tmp_path,
+        weights=folder / "yolo-fastest-1.1.weights",
+        labels=folder / "coco.names",
+        data=coco,
+        int8=True,
+    )
+    made = paths.report.files["int8"].card.quantisation
+    (head,) = made.heads.values()
+    record(f"{', '.join(made.recipe)}; {len(made.float_layers)} in float; AP drop when judged {100 * head.drop:.2f}")
+    for each in ads.bench_model(tmp_path, data=coco, score_threshold=0.2).results:
         record(f"{each.title}: AP50 {each.accuracy.ap50:.4f}, AP {each.accuracy.ap:.4f}, {each.latency_ms.p50:.1f} ms")

@@ -8,14 +8,12 @@ import pytest
 import torch
 
 import ads
-from ads.export.pipeline import Request
-from ads.export.sources.torch_source import export_network
-from ads.runtimes import FRAME
-from ads.spec.card import Card, Input, Size
+from ads.artifact.tensors import FRAME
+from ads.spec.frame import Input, Size
 from benchmarks.memory import peak_kb
 from benchmarks.subjects import THREADS, frames, subject, trained_path
 from benchmarks.timing import back_to_back
-from tests.helpers import ONNX_RUNTIMES, labels_of, python, write_video
+from tests.helpers import ONNX_RUNTIMES, export_network, labels_of, mask_model_card, python, write_video
 
 pytestmark = pytest.mark.parametrize("runtime", ONNX_RUNTIMES)
 
@@ -43,15 +41,16 @@ main(["predict", *sys.argv[1:]], standalone_mode=False)
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
     torch.manual_seed(0)
-    network, card = torch.nn.Conv2d(3, 4, 3, padding=1), Card(labels_of(4), Input(Size(64, 48)))
-    return export_network(network, card, tmp_path_factory.mktemp("tiny"), Request()).files["fp32"].path
+    network = torch.nn.Conv2d(3, 4, 3, padding=1)
+    card = mask_model_card(labels_of(4), Input(Size(64, 48)))
+    return export_network(network, card, tmp_path_factory.mktemp("tiny")).files["fp32"].path
 
 
 @pytest.fixture(scope="module")
 def real(tmp_path_factory):
     source, folder = subject("deeplabv3plus"), tmp_path_factory.mktemp("real")
-    request = Request(min_agreement=0.999 if trained_path("deeplabv3plus") else 0.9)
-    return export_network(source.network, source.card, folder, request).files["fp32"].path
+    min_agreement = 0.999 if trained_path("deeplabv3plus") else 0.9
+    return export_network(source.network, source.card, folder, min_agreement=min_agreement).files["fp32"].path
 
 
 @pytest.mark.parametrize("size", ["tiny", "real"])

@@ -19,7 +19,8 @@ WATCHED = ("pedestrian", "bicyclist")
 
 @pytest.fixture(scope="module", params=["deeplabv3plus", "segnet-slim", "segnet-224"])
 def made(request):
-    files = {"ads": exported(name := request.param, "int8"), "FP32": exported(name)} | peers.files_of(name)
+    name = request.param
+    files = {"ads": exported(name, "int8"), "FP32": exported(name)} | peers.files_of(name)
     return SimpleNamespace(name=name, files=files, minutes=EXPORT_MINUTES[name, "int8"], accurate=is_judged(name))
 
 
@@ -54,7 +55,7 @@ def test_int8_accuracy(record, made, split):
     figures = {}
     for name, file in made.files.items():
         with open_file(file, "openvino" if made.name == "deeplabv3plus" else "onnxruntime") as model:
-            matrices = [confusion(each.mask, model.predict(each.frame_bgr).mask, len(names)) for each in samples]
+            matrices = [confusion(each.truth, model.predict(each.frame_bgr).mask, len(names)) for each in samples]
         iou = 100 * class_iou(np.tensordot(weights, np.array(matrices), 1))
         figures[name] = {"mIoU": np.nanmean(iou, axis=1)} | {each: iou[:, names.index(each)] for each in WATCHED}
     fp32 = figures.pop("FP32")

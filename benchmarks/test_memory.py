@@ -5,18 +5,22 @@ from benchmarks.memory import peak_kb
 _CALIBRATE = """
 import sys, tempfile
 from pathlib import Path
-from ads.spec.card import Budget, Size
+from unittest import mock
 from ads.datasets.synthetic import Scenes
-from ads.export.quantise.run import Int8Request
-from ads.export.sources.torch_source import export_network
-from ads.export.pipeline import Request
+from ads.spec.frame import Size
 from benchmarks.subjects import subject
+from tests.helpers import export_network
 
-source, size = subject("segnet-slim"), Size(320, 240)
+source = subject("segnet-slim")
+size = Size(320, 240)
+count = int(sys.argv[1])
 # A budget that cannot be met takes the export through every pass over the frames.
-int8 = Int8Request(Scenes(size, int(sys.argv[1])), Scenes(size, 2), budget=Budget(-1, -1), max_float_share=0)
-with tempfile.TemporaryDirectory() as folder:
-    export_network(source.network, source.card, Path(folder), Request(size, min_agreement=0.9, int8=int8))
+budget = {"max_miou_drop": 0, "max_class_drop": 0, "max_float_share": 0}
+options = {"size": size, "data": Scenes(size, count), "min_agreement": 0.9, "int8": True, "calibration_frames": count}
+# Only the number of frames to calibrate on may differ between two runs.
+with tempfile.TemporaryDirectory() as folder, mock.patch("ads.export.quantise.run._MAX_VALIDATION_FRAMES", 2):
+    report = export_network(source.network, source.card, Path(folder), **options, **budget)
+assert "int8" in report.refusals
 """
 
 

@@ -1,21 +1,30 @@
 """Tuned and pruned files, beside the stock path on both runtimes and OpenVINO's `benchmark_app`."""
 
-import os
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
-from ads.bench import harness, plan
+import ads
 from ads.export.assemble import as_file
-from ads.export.tune.choices import PARTS, Plan
+from ads.export.tune.choices import Choices, parts_of
 from ads.export.tune.tuner import read_graph
-from ads.export.verify import compare
 from ads.graph.rewrites import winograd
-from ads.measure.evaluate import evaluate
-from ads.spec.card import Size
+from ads.measure.evaluate import compare
+from ads.spec.frame import Size
+from ads.spec.precision import FP32
 from benchmarks import stock
-from benchmarks.subjects import SIZE, exported, frame_for, frames, is_judged, trained_path, tuned, weights_of
+from benchmarks.subjects import (
+    SIZE,
+    accuracy_of,
+    camvid_root,
+    exported,
+    frame_for,
+    frames,
+    is_judged,
+    trained_path,
+    tuned,
+    weights_of,
+)
 from benchmarks.timing import in_turn
 from tests.helpers import ONNX_RUNTIMES, open_file
 
@@ -59,7 +68,7 @@ def test_tuned_fp32(benchmark, record, plot, name):
     for runtime in ONNX_RUNTIMES:
         file, minutes = tuned(name, runtime)
         made, sizes = file.card.tuning, [len(each.content) / 1e6 for each in (exported(name), file)]
-        parts = [part for part in made.choices if part in PARTS]
+        parts = [part for part in made.choices if part in parts_of(file.card)]
         chosen = f"{len(made.choices) - len(parts)} Winograd layers, {parts}, {len(made.given_up)} given up"
         chosen += f", {made.untuned_ms / made.tuned_ms:.2f} times by its card"
         record(f"{runtime}: {minutes:.1f} minutes, {chosen}, {sizes[0]:.1f} to {sizes[1]:.1f} MB")
@@ -75,7 +84,8 @@ def test_tuned_fp32(benchmark, record, plot, name):
 def test_tuned_int8(benchmark, record, plot):
     from benchmarks import peers
 
-    files = default_and_tuned(name := "deeplabv3plus", "int8")
+    name = "deeplabv3plus"
+    files = default_and_tuned(name, "int8")
     theirs = {(peer, runtime): file for peer, file in peers.files_of(name).items() for runtime in ONNX_RUNTIMES}
     plot[f"{name}, INT8"] = ms = race(benchmark, files | theirs, stock_sides(name))
     ratio, margin = best(ms, "stock") / best(ms, "tuned"), min(map(ms.get, theirs)) / best(ms, "tuned")
@@ -83,7 +93,8 @@ def test_tuned_int8(benchmark, record, plot):
     record(
         f"{ratio:.2f} times the best stock FP32, {margin:.2f} times the fastest other quantiser ({weights_of(name)})"
     )
-    record(f"mIoU drop when judged: {100 * exported(name, 'int8').card.quantisation.drop:.2f} points")
+    (head,) = exported(name, "int8").card.quantisation.heads.values()
+    record(f"mIoU drop when judged: {100 * head.drop:.2f} points")
     assert ratio >= 2.3 and margin >= 1 / 1.05
 
 
@@ -94,7 +105,7 @@ def test_pruned(benchmark, record):
     ms = race(benchmark, {(label, each): exported(name) for label, name in names.items() for each in ONNX_RUNTIMES})
     for label, name in names.items():
         with open_file(exported(name), "openvino") as model:
-            mious[label] = evaluate(model, frames("test")).accuracy.miou
+            mious[label] = accuracy_of(model, frames("test")).miou
         record(f"{label}: test mIoU {mious[label]:.4f}, {len(exported(name).content) / 1e6:.1f} MB")
     record(f"{listed(ms)} ms")
     assert all(ms["whole", runtime] / ms["pruned", runtime] >= 1.5 for runtime in ONNX_RUNTIMES)
@@ -107,9 +118,8 @@ def test_tuned_gate(record, name, runtime):
     """Against PyTorch, with the default file's memory beside it."""
     if not is_judged(name):
         pytest.skip("needs CAMVID and trained weights")
-    request = plan.Request(Path(os.environ["CAMVID"]), "test", [runtime], frames=60)
     for label, file in (("default", exported(name)), ("tuned", tuned(name, runtime)[0])):
-        report = harness.bench(file.path, request).report
+        report = ads.bench_model(file.path, data=camvid_root(), split="test", runtime=runtime, frames=60)
         (result,) = report.results
         parity = f"parity {result.parity.agreement:.4%}, worst frame {result.parity.worst_frame_agreement:.4%}"
         record(f"{label}: {parity}, {result.peak_memory_mb:.0f} MB, loads in {result.load_ms:.0f} ms")
@@ -121,14 +131,21 @@ def test_every_rewrite(record, name):
     """All at once and in every layer that has one, whether or not they gain here."""
     if not is_judged(name):
         pytest.skip("needs CAMVID and trained weights")
-    graph = (model := read_graph(file := exported(name))).graph
-    layers = {node.name: winograd.Form(4, 400) for node in graph if winograd.fits(node)}
-    parts = {part: forms[0] for part, module in PARTS.items() if (forms := module.forms(graph))}
-    rewritten = as_file(Plan(parts, layers).applied(model), file.card, file.path)
+    file = exported(name)
+    model = read_graph(file)
+    layers = {node.name: winograd.Form(4, 400) for node in model.graph if winograd.fits(node)}
+    parts = {}
+    for part, rewrite in parts_of(file.card).items():
+        forms = rewrite.forms(model.graph)
+        if forms:
+            parts[part] = forms[0]
+    rewritten = as_file(Choices(parts, layers).applied(model, file.card), file.card, file.path)
     with ExitStack() as stack:
         reference = stack.enter_context(open_file(file, "torch"))
         candidates = {runtime: stack.enter_context(open_file(rewritten, runtime)) for runtime in ONNX_RUNTIMES}
-        parities = compare(reference, candidates, frames("test"))[0]
+        found = compare(reference, candidates, frames("test"), FP32)
+    (head,) = file.card.heads
+    parities = {runtime: found[runtime][head].parity for runtime in ONNX_RUNTIMES}
     for runtime, parity in parities.items():
         record(
             f"{runtime}: {len(layers)} layers, {parity.agreement:.4%}, worst frame {parity.worst_frame_agreement:.4%}"

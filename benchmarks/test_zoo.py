@@ -1,36 +1,25 @@
 """The zoo's latency, and the shipped model against its targets."""
 
-import os
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 import torch
 
 import ads
-from ads.bench import harness, plan
-from ads.export.pipeline import Request
-from ads.export.sources.torch_source import export_checkpoint
 from ads.models import registry
 from ads.models.census import take_census
-from ads.runtimes.pytorch.eager import Eager
-from ads.serve.model import Model
-from benchmarks.subjects import SIZE, THREADS, exported, frames, subject, tuned, weights_of
+from ads.spec.kinds import MASK_KIND
+from benchmarks.subjects import SIZE, THREADS, camvid_root, exported, frames, in_pytorch, subject, tuned, weights_of
 from benchmarks.timing import in_turn
 from tests.helpers import ONNX_RUNTIMES, SHIPPED, open_file
 
 
-def eager(name, layout):
-    source = subject(name)
-    return Model(Eager(source.network, source.card, THREADS, layout=layout), source.card, "torch")
-
-
-@pytest.mark.parametrize("name", [name for name, entry in registry.ZOO.items() if entry.task == "segmentation"])
+@pytest.mark.parametrize("name", [name for name, entry in registry.ZOO.items() if entry.kind == MASK_KIND])
 def test_zoo(benchmark, record, name):
     source, path = subject(name), exported(name).path
     with ExitStack() as stack:
         models = {each: stack.enter_context(ads.load(path, each, threads=THREADS)) for each in ONNX_RUNTIMES}
-        models["torch"] = eager(name, torch.channels_last)
+        models["torch"] = in_pytorch(source, THREADS, torch.channels_last)
         ms = in_turn(benchmark, {each: model.predict for each, model in models.items()}, frames("test")[0].frame_bgr)
     counted = take_census(source.card.network, len(source.card.labels), SIZE)
     times = ", ".join(f"{runtime} {time:.1f} ms" for runtime, time in ms.items())
@@ -49,7 +38,8 @@ def test_camvid_lite_speed(benchmark, record, shipped, layout):
         ads.load(shipped, "openvino", threads=THREADS) as model,
         open_file(tuned("lite", "openvino")[0], "openvino") as fastest,
     ):
-        sides = {"default": model.predict, "tuned": fastest.predict, "segnet": eager("segnet-224", layout).predict}
+        segnet = in_pytorch(subject("segnet-224"), THREADS, layout)
+        sides = {"default": model.predict, "tuned": fastest.predict, "segnet": segnet.predict}
         ms = in_turn(benchmark, sides, frames("test")[0].frame_bgr)
     segnet_ms = ms.pop("segnet")
     record(
@@ -60,10 +50,10 @@ def test_camvid_lite_speed(benchmark, record, shipped, layout):
 
 
 def test_camvid_lite_crf(record, tmp_path):
-    if "CAMVID" not in os.environ:
+    if not camvid_root():
         pytest.skip("needs CAMVID")
-    export_checkpoint(SHIPPED, tmp_path, Request(frames=frames("val"), scores=True))
-    report = harness.bench(tmp_path, plan.Request(Path(os.environ["CAMVID"]), "test", ["openvino"], crf=True)).report
+    ads.export_model(SHIPPED, tmp_path, data=camvid_root(), scores=True)
+    report = ads.bench_model(tmp_path, data=camvid_root(), split="test", runtime="openvino", crf=True)
     for result in report.results:
         score = f"mIoU {result.accuracy.miou:.4f}, pixel accuracy {result.accuracy.pixel_accuracy:.4f}"
         record(f"{result.label}: {score}, {result.latency_ms.p50:.0f} ms")
@@ -71,9 +61,9 @@ def test_camvid_lite_crf(record, tmp_path):
 
 
 def test_camvid_lite_accuracy(record, shipped):
-    if "CAMVID" not in os.environ:
+    if not camvid_root():
         pytest.skip("needs CAMVID")
-    report = harness.bench(shipped, plan.Request(Path(os.environ["CAMVID"]), "test", ONNX_RUNTIMES)).report
+    report = ads.bench_model(shipped, data=camvid_root(), split="test", runtime=ONNX_RUNTIMES)
     for result in report.results:
         record(
             f"{result.runtime}: mIoU {result.accuracy.miou:.4f}, pixel accuracy {result.accuracy.pixel_accuracy:.4f}"

@@ -13,10 +13,11 @@ from torch.onnx._internal._lazy_import import onnxscript_apis
 from ads.base.errors import AdsError
 from ads.base.progress import silent
 from ads.bench import harness, process, worker
-from ads.bench.job import Failed, Job, Outcome
+from ads.bench.job import Failed, Outcome, decode_job, encode_job
 from ads.datasets.sources import open_frames
 from ads.datasets.synthetic import write_dataset
-from ads.spec.card import Size
+from ads.heads.registry import decode_accuracy
+from ads.spec.frame import Size
 from tests.helpers import ads_command
 from tests.small import TINY_SEGNET
 
@@ -55,10 +56,10 @@ def run_job_here(job, on_progress, timeout_s, python=None):
     if python is not None:
         return process.run_in_process(job, on_progress, timeout_s, python)
     try:
-        outcome = worker.run(msgspec.json.decode(msgspec.json.encode(job), type=Job), silent)
+        outcome = worker.run(decode_job(encode_job(job)), silent)
     except AdsError as error:
         outcome = Failed(type(error).__name__, str(error))
-    return msgspec.json.decode(msgspec.json.encode(outcome), type=Outcome)
+    return msgspec.json.decode(msgspec.json.encode(outcome), type=Outcome, dec_hook=decode_accuracy)
 
 
 @pytest.fixture(scope="session", autouse=True)

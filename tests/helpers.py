@@ -1,5 +1,6 @@
 """What tests in several folders share."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -17,11 +18,16 @@ from torch.utils.flop_counter import FlopCounterMode
 from ads.artifact import checksum
 from ads.artifact.model_file import ModelFile
 from ads.cli.main import main
+from ads.export.pipeline import export_source
+from ads.export.request import Request
+from ads.export.sources.torch_source import TorchSource
+from ads.heads.mask.settings import mask_card
 from ads.models import checkpoint
 from ads.runtimes import registry
 from ads.runtimes.adapter import Settings
 from ads.serve.loading import open_model
-from ads.spec.card import Card, Labels
+from ads.spec.card import Card
+from ads.spec.labels import Labels
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SHIPPED = Path(__file__).parents[1] / "weights/camvid-lite.safetensors"
@@ -87,6 +93,19 @@ def fake_distribution(site, name, version, entry_points=""):
 
 def labels_of(count):
     return Labels(tuple(f"class {index}" for index in range(count)), ((0, 0, 0),) * count)
+
+
+def mask_model_card(labels, spec, network=None):
+    """The card of a network that gives the logits of one mask."""
+    return Card({"mask": mask_card(labels)}, spec, network)
+
+
+def export_network(network, card, folder, make_trainer=None, **options):
+    """Export a module that maps normalised pixels to the logits that `card` describes. `options` are a request's."""
+    request = Request(network, folder, **options)
+    network = copy.deepcopy(network).eval()
+    source = TorchSource(network, request.settle(card), checkpoint.to_bytes(network, card), has_own_labels=True)
+    return export_source(source, request, make_trainer=make_trainer)
 
 
 def run_graph(content, runtime, inputs):

@@ -6,9 +6,12 @@ import pytest
 
 from ads import InputError
 from ads.base import files
-from ads.spec.card import Card, Input, Labels, Size
+from ads.spec.card import Card
+from ads.spec.frame import Input, Size
+from ads.spec.labels import Labels
+from tests.helpers import mask_model_card
 
-CARD = Card(Labels(("road", "Fußgänger"), ((1, 2, 3), (4, 5, 6))), Input(Size(33, 47), camera=Size(9, 7)))
+CARD = mask_model_card(Labels(("road", "Fußgänger"), ((1, 2, 3), (4, 5, 6))), Input(Size(33, 47), camera=Size(9, 7)))
 
 
 def test_a_card_survives_json():
@@ -16,8 +19,8 @@ def test_a_card_survives_json():
 
 
 def test_a_newer_format_asks_for_an_upgrade_whatever_else_it_holds():
-    with pytest.raises(InputError, match=r"m\.onnx has format 2.*Upgrade"):
-        Card.from_json('{"format": 2, "labels": null}', Path("m.onnx"))
+    with pytest.raises(InputError, match=r"m\.onnx has format 3.*Upgrade"):
+        Card.from_json('{"format": 3, "labels": null}', Path("m.onnx"))
 
 
 @pytest.mark.parametrize("change", [{"labels": 3}, {"input": {"size": [0, 4]}}, {"task": "depth"}, {"format": "1"}])

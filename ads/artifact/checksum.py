@@ -8,13 +8,17 @@ import onnx
 
 from ads.base import files
 
-METADATA_KEY = "ads.sha256"
+CHECKSUM_KEY = "ads.sha256"
 _DIGITS = 64
 
 
+def metadata_entry(key: str, value: str) -> bytes:
+    """Return the bytes that add one metadata entry to the ONNX file that they follow."""
+    return onnx.ModelProto(metadata_props=[onnx.StringStringEntryProto(key=key, value=value)]).SerializeToString()
+
+
 def seal(content: bytes) -> bytes:
-    entry = onnx.ModelProto(metadata_props=[onnx.StringStringEntryProto(key=METADATA_KEY, value="0" * _DIGITS)])
-    covered = content + entry.SerializeToString()[:-_DIGITS]
+    covered = content + metadata_entry(CHECKSUM_KEY, "0" * _DIGITS)[:-_DIGITS]
     return covered + files.sha256(covered).encode()
 
 

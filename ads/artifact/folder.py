@@ -1,40 +1,85 @@
-"""Puts finished files into the export folder."""
+"""The export folder: finding its variants, and putting finished files into it."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from ads.artifact.model_file import VARIANTS, ModelFile
+from ads.artifact.model_file import VARIANTS, ModelFile, has_card
 from ads.base import files
+from ads.base.arguments import option
 from ads.base.errors import InputError
-from ads.spec.card import METADATA_KEY, Card
+from ads.spec.card import Card
+
+CHECKPOINT_NAME = "model.safetensors"
+"""What training calls the weights in its own folder."""
 
 
-def require_replaceable(folder: Path, variants: Collection[str], kept: Mapping[str, bytes]) -> None:
+def is_export(path: Path) -> bool:
+    """Tell whether export wrote this file, or a variant in this folder. A damaged file counts too."""
+    if path.is_dir():
+        return any(is_export(path / f"{variant}.onnx") for variant in VARIANTS)
+    return path.suffix.lower() == ".onnx" and path.is_file() and has_card(files.read_bytes(path))
+
+
+def list_variants(path: Path) -> list[Path]:
+    """Return the ONNX files of an export folder, or the one file that `path` names."""
+    if not path.is_dir():
+        return [path]
+    found = [path / f"{variant}.onnx" for variant in VARIANTS if (path / f"{variant}.onnx").exists()]
+    if not found:
+        raise InputError(f"{path} holds no fp32.onnx. Give a folder that `ads export` wrote, or an ONNX file.")
+    return found
+
+
+def read_variant(path: Path, variant: str | None) -> ModelFile:
+    """Read that variant of an export folder, by default the most precise one; or the file that `path` names."""
+    found = list_variants(path)
+    if variant is None:
+        return ModelFile.read(found[0])
+    variant = variant.lower()
+    if variant not in VARIANTS:
+        raise InputError(f"There is no variant {variant!r}. Choose from: {', '.join(VARIANTS)}.")
+    if path.is_dir():
+        path = path / f"{variant}.onnx"
+        if path not in found:
+            raise InputError(f"There is no {path}. Write it with `ads export`, or choose another variant.")
+    file = ModelFile.read(path)
+    if file.card.variant != variant:
+        raise InputError(f"{path} is {file.card.variant}, not {variant}. Give the export folder, or the other file.")
+    return file
+
+
+def require_replaceable(folder: Path, variants: Collection[str], source_files: Mapping[str, bytes]) -> None:
     """An export replaces an earlier export, and never a file of the user's that happens to have its name."""
-    paths = {variant: path for variant in VARIANTS if (path := folder / f"{variant}.onnx").is_file()}
-    ours = {variant for variant, path in paths.items() if METADATA_KEY.encode() in files.read_bytes(path)}
-    foreign = [path for variant, path in paths.items() if variant in variants and variant not in ours]
-    for name, content in () if ours else kept.items():
-        foreign += [path] if (path := folder / name).is_file() and files.read_bytes(path) != content else []
+    paths = [folder / f"{variant}.onnx" for variant in variants]
+    foreign = [path for path in paths if path.is_file() and not is_export(path)]
+    if not is_export(folder):
+        for name, content in source_files.items():
+            if (folder / name).is_file() and files.read_bytes(folder / name) != content:
+                foreign.append(folder / name)
     if foreign:
-        raise InputError(f"The export would replace {foreign[0]}, which ads did not write. Move it, or change -o.")
+        raise InputError(
+            f"The export would replace {foreign[0]}, which ads did not write. Move it, or change {option('folder')}."
+        )
 
 
-def publish(made: Sequence[ModelFile], kept: Mapping[str, bytes], refused: Collection[str] = ()) -> list[Path]:
-    """Returns the earlier variants that were renamed, so that nobody ships them for these weights."""
-    folder, written = made[0].path.parent, {file.card.variant for file in made}
+def publish(made: Sequence[ModelFile], source_files: Mapping[str, bytes], refused: Collection[str] = ()) -> list[Path]:
+    """Write the files. Return the earlier variants that were renamed, so that nobody ships them for these weights."""
+    folder = made[0].path.parent
+    written = {file.card.variant for file in made}
+    renamed = []
     with ExitStack() as stack:  # Every file is written in full before any takes its place.
         for file in made:
             stack.enter_context(files.replacing(file.path)).write_bytes(file.content)
-        for name, content in kept.items():
+        for name, content in source_files.items():
             stack.enter_context(files.replacing(folder / name)).write_bytes(content)
-        return [
-            path.replace(path.with_suffix(".onnx.stale"))
-            for variant in VARIANTS
-            if variant not in written and (path := folder / f"{variant}.onnx").exists()
-            if variant in refused or not _belongs(path, made[0].card)
-        ]
+        for variant in VARIANTS:
+            path = folder / f"{variant}.onnx"
+            if variant in written or not path.exists():
+                continue
+            if variant in refused or not _belongs(path, made[0].card):
+                renamed.append(path.replace(path.with_suffix(".onnx.stale")))
+    return renamed
 
 
 def _belongs(path: Path, card: Card) -> bool:

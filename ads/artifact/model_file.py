@@ -1,20 +1,18 @@
-"""An exported file, and the folder that holds its variants and its source weights."""
+"""An exported file, and the copy of its source that lies beside it."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import msgspec
 import onnx
 from google.protobuf.message import DecodeError
 
 from ads.artifact import checksum
-from ads.artifact.self_test import METADATA_KEY as SELF_TEST_KEY
-from ads.artifact.self_test import SelfTest
+from ads.artifact.self_test import SELF_TEST_KEY, SelfTest
 from ads.base import files
+from ads.base.arguments import option
 from ads.base.errors import InputError, StaleError, UnavailableError
-from ads.datasets.video import VIDEO_SUFFIXES
-from ads.imaging.images import IMAGE_SUFFIXES
-from ads.spec.card import METADATA_KEY, Card
+from ads.base.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from ads.spec.card import CARD_KEY, Card
 
 VARIANTS = ("fp32", "fp16", "int8")
 WEIGHTS_NAME = "reference.safetensors"
@@ -26,7 +24,7 @@ class ModelFile:
     path: Path
     card: Card
     content: bytes = field(repr=False)
-    """Read once, so that what was checked is what runs."""
+    """It is read once, so that what was checked is what runs."""
     self_test: SelfTest | None = field(default=None, repr=False)
     """None only before the file is published."""
     factory: str | None = None
@@ -34,89 +32,82 @@ class ModelFile:
 
     @classmethod
     def read(cls, path: Path) -> "ModelFile":
-        if path.suffix.lower() in (".safetensors", ".pt", ".pth"):
-            raise InputError(f"{path} is a checkpoint. Make an ONNX file of it with `ads export` first.")
-        if path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
-            raise InputError(f"{path} is not a model. Name the export folder or the ONNX file first.")
-        content = files.read_bytes(path)
-        try:
-            proto = onnx.ModelProto.FromString(content)
-        except DecodeError:
-            proto = onnx.ModelProto()
-        if not proto.graph.output:
-            raise InputError(f"{path} is truncated or is no ONNX file. Copy it again.")
-        metadata = {entry.key: entry.value for entry in proto.metadata_props}
-        if METADATA_KEY not in metadata:
+        content = read_onnx_bytes(path)
+        return cls.of(path, content, parse_onnx(content, path))
+
+    @classmethod
+    def of(cls, path: Path, content: bytes, proto: onnx.ModelProto) -> "ModelFile":
+        """Check a file that has been read and parsed."""
+        entries = {entry.key: entry.value for entry in proto.metadata_props}
+        if CARD_KEY not in entries:
             raise InputError(f"{path} has no ads card. Make one of it with `ads export`.")
-        card = Card.from_json(metadata[METADATA_KEY], path)  # First, since a newer format may be checked otherwise.
+        card = Card.from_json(entries[CARD_KEY], path)  # First, since a newer format may be checked in another way.
         if not checksum.is_intact(content):
             raise InputError(
                 f"{path} is damaged, or was changed after export: its checksum does not match. Copy it again."
             )
-        try:
-            return cls(path, card, content, msgspec.json.decode(metadata.get(SELF_TEST_KEY, ""), type=SelfTest))
-        except msgspec.DecodeError as error:
-            raise InputError(f"{path} has no sound self-test. Export it again.") from error
+        return cls(path, card, content, SelfTest.from_json(entries.get(SELF_TEST_KEY, ""), card, path))
+
+    def sealed(self, self_test: SelfTest) -> "ModelFile":
+        """Add the self-test and then the checksum, which finishes a file."""
+        content = self.content + checksum.metadata_entry(SELF_TEST_KEY, self_test.to_json())
+        return replace(self, content=checksum.seal(content), self_test=self_test)
+
+    def with_factory(self, factory: str | None) -> "ModelFile":
+        if factory is not None and not (self.card.own and self.card.own.source == "torch"):
+            raise InputError(f"{self.path} was not made from your own PyTorch module. Leave out {option('factory')}.")
+        return replace(self, factory=factory)
 
     def source_weights(self) -> Path:
-        """The checkpoint that this file was made from."""
-        if (own := self.card.own) and own.source == "onnx":
+        """Return the checkpoint that this file was made from."""
+        own = self.card.own
+        if own and own.source == "onnx":
             raise UnavailableError(f"{self.path} was made from an ONNX file, so there is no PyTorch network to run.")
         if own and self.factory is None:
             raise UnavailableError(
-                f"{self.path} is your own module. Name its code with --factory to run it in PyTorch."
+                f"{self.path} is your own module. Name its code with {option('factory')} to run it in PyTorch."
             )
-        return self._kept(WEIGHTS_NAME, self.card.export and self.card.export.weights_sha256)
+        self.read_source(WEIGHTS_NAME)
+        return self.path.with_name(WEIGHTS_NAME)
 
-    def source_graph(self) -> Path:
-        """The untouched graph of a user's own model."""
-        return self._kept(GRAPH_NAME, self.card.export and self.card.export.graph_sha256)
+    def source_graph(self) -> "ModelFile":
+        """Return the unchanged graph of a user's own model."""
+        return ModelFile(self.path.with_name(GRAPH_NAME), self.card, self.read_source(GRAPH_NAME))
 
-    def _kept(self, name: str, sha256: object) -> Path:
+    def read_source(self, name: str) -> bytes:
+        """Read one of the source's files. Raises `StaleError` if it is not the one that the card names."""
         path = self.path.with_name(name)
         if not path.is_file():
             raise InputError(f"{path} is missing. Copy the whole export folder.")
-        if files.sha256(files.read_bytes(path)) != sha256:
+        content = files.read_bytes(path)
+        export = self.card.export
+        expected = export and (export.weights_sha256 if name == WEIGHTS_NAME else export.graph_sha256)
+        if files.sha256(content) != expected:
             raise StaleError(
                 f"{path} is not what {self.path.name} was made from: one has stale weights, or is damaged. "
                 "Export again, or copy the whole export folder again."
             )
-        return path
-
-    def as_fp32(self) -> "ModelFile":
-        """For a runtime that runs the source of this file, whatever its variant."""
-        return replace(self, card=replace(self.card.as_variant("fp32"), quantisation=None, tuning=None))
-
-    def with_score_threshold(self, threshold: float | None) -> "ModelFile":
-        return replace(self, card=self.card.with_score_threshold(threshold))
-
-    def for_scoring(self) -> "ModelFile":
-        return replace(self, card=self.card.for_scoring())
-
-    def with_factory(self, factory: str | None) -> "ModelFile":
-        if factory is not None and not (self.card.own and self.card.own.source == "torch"):
-            raise InputError(f"{self.path} was not made from your own PyTorch module. Leave out the factory.")
-        return replace(self, factory=factory)
+        return content
 
 
-def read_variant(path: Path, variant: str | None) -> ModelFile:
-    """That variant of an export folder, by default the most precise one; or the file that `path` names."""
-    found = list_variants(path)
-    if variant is None:
-        return ModelFile.read(found[0])
-    if (variant := variant.lower()) not in VARIANTS:
-        raise InputError(f"There is no variant {variant!r}. Choose from: {', '.join(VARIANTS)}.")
-    if path.is_dir() and (path := path / f"{variant}.onnx") not in found:
-        raise InputError(f"There is no {path}. Write it with `ads export`, or choose another variant.")
-    if (file := ModelFile.read(path)).card.variant != variant:
-        raise InputError(f"{path} is {file.card.variant}, not {variant}. Give the export folder, or the other file.")
-    return file
+def has_card(content: bytes) -> bool:
+    """Tell whether ads wrote an ONNX file. It need not be whole."""
+    return CARD_KEY.encode() in content
 
 
-def list_variants(path: Path) -> list[Path]:
-    """The ONNX files of an export folder, or the one file that `path` names."""
-    if not path.is_dir():
-        return [path]
-    if found := [file for variant in VARIANTS if (file := path / f"{variant}.onnx").exists()]:
-        return found
-    raise InputError(f"{path} holds no fp32.onnx. Give a folder that `ads export` wrote, or an ONNX file.")
+def read_onnx_bytes(path: Path) -> bytes:
+    if path.suffix.lower() in (".safetensors", ".pt", ".pth"):
+        raise InputError(f"{path} is a checkpoint. Make an ONNX file of it with `ads export` first.")
+    if path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
+        raise InputError(f"{path} is not a model. Name the export folder or the ONNX file first.")
+    return files.read_bytes(path)
+
+
+def parse_onnx(content: bytes, path: Path) -> onnx.ModelProto:
+    try:
+        proto = onnx.ModelProto.FromString(content)
+    except DecodeError:
+        proto = onnx.ModelProto()
+    if not proto.graph.output:
+        raise InputError(f"{path} is truncated or is no ONNX file. Copy it again.")
+    return proto

@@ -13,6 +13,12 @@ class StaleError(InputError):
     """The files of an export folder are not from the same weights."""
 
 
+class UnknownHeadError(InputError, KeyError):
+    """A result was asked for a head that the model does not have."""
+
+    __str__ = Exception.__str__  # A KeyError would put quotes around the message.
+
+
 class UnavailableError(AdsError):
     """A runtime, device, precision or package that was asked for cannot be had here."""
 

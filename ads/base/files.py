@@ -10,7 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
+
 from ads.base.errors import InputError
+
+IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ts", ".webm"})
 
 
 @contextmanager
@@ -43,12 +48,29 @@ def copy_folder(source: Path, folder: Path) -> None:
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
-        (draft := Path(scratch) / "copy").mkdir()
-        for path in source.iterdir():
-            shutil.copyfile(path, draft / path.name)
+        draft = Path(scratch) / "copy"
+        draft.mkdir()
+        for path in sorted(source.rglob("*")):  # Not `copytree`, which would copy a scratch folder's private mode.
+            if path.is_dir():
+                (draft / path.relative_to(source)).mkdir()
+            else:
+                shutil.copyfile(path, draft / path.relative_to(source))
         if folder.exists():
             folder.rmdir()
         draft.rename(folder)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_bytes(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def require_report_path(path: Path, suffix: str) -> None:
+    """A report may replace an earlier report, and never a file of another kind."""
+    if str(path) == "-":
+        raise InputError(f"A report cannot go to stdout. Name a {suffix} file.")
+    require_writable_file(path)
+    if path.suffix.lower() != suffix and path.exists() and path.stat().st_size:
+        raise InputError(f"The report would replace {path}, which is no {suffix} file. Choose another name.")
 
 
 def read_bytes(path: Path) -> bytes:

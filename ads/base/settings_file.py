@@ -9,37 +9,45 @@ import msgspec
 
 from ads.base import files
 from ads.base.errors import InputError
+from ads.base.text import plain_name
 
 _MAX_BYTES = 1_000_000
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = files.read_text(path, _MAX_BYTES)
     try:
-        return msgspec.toml.decode(files.read_text(path, _MAX_BYTES).replace("\r\n", "\n").replace("\r", "\n"))
+        return msgspec.toml.decode(text.replace("\r\n", "\n").replace("\r", "\n"))
     except msgspec.DecodeError as error:
         raise InputError(
             f"{path} is not TOML: {error}. Write `key = value`, with quotes around words and # before comments."
         ) from error
 
 
-def known_name(given: str, names: Collection[str], kind: str, path: Path) -> str:
-    """The one of `names` that is meant, whatever the letter case and the separators."""
-    by_plain = {_plain(name): name for name in names}
-    if given in names or _plain(given) in by_plain:
-        return given if given in names else by_plain[_plain(given)]
-    close = difflib.get_close_matches(_plain(given), by_plain, n=1)
-    hint = f"Did you mean {by_plain[close[0]]!r}?" if close else f"Choose from: {', '.join(names)}."
-    raise InputError(f"{path}: {given!r} is no {kind}. {hint}")
+def known_name(given: str, names: Collection[str], what: str, place: Path | str) -> str:
+    """Return the one of `names` that is meant, whatever the letter case and the separators."""
+    if given in names:
+        return given
+    by_plain = {plain_name(name): name for name in names}
+    if plain_name(given) in by_plain:
+        return by_plain[plain_name(given)]
+    close = difflib.get_close_matches(plain_name(given), by_plain, n=1)
+    hint = f"Did you mean {by_plain[close[0]]!r}? " if close else ""
+    raise InputError(f"{place}: {given!r} is no {what}. {hint}Choose from: {', '.join(names)}.")
 
 
-def with_known_keys(table: Mapping[str, Any], names: Collection[str], kind: str, path: Path) -> dict[str, Any]:
+def with_known_keys(table: object, names: Collection[str], what: str, place: Path | str) -> dict[str, Any]:
+    """Return the table with each key spelt as in `names`."""
     known = {}
-    for given, value in table.items():
-        if (name := known_name(given, names, kind, path)) in known:
-            raise InputError(f"{path} has {name!r} twice. Remove one.")
+    for given, value in as_table(table, place).items():
+        name = known_name(given, names, what, place)
+        if name in known:
+            raise InputError(f"{place} has {name!r} twice. Remove one.")
         known[name] = value
     return known
 
 
-def _plain(name: str) -> str:
-    return " ".join(name.lower().replace("_", " ").replace("-", " ").split())
+def as_table(value: object, place: Path | str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{place} is {value!r}. Write it as a heading in single brackets, with its keys below it.")
+    return value

@@ -10,14 +10,16 @@ from pathlib import Path
 from ads.artifact.model_file import ModelFile
 from ads.base.errors import InputError, UnavailableError
 from ads.runtimes import registry
-from ads.runtimes.choice import Choice
+from ads.runtimes.choice import RuntimeChoice
 
 _PRINT_VERSION = "from importlib import metadata; print('ads', metadata.version('ads-toolchain'))"
 
 
 @dataclass(frozen=True)
-class Entrant:
-    choice: Choice
+class Candidate:
+    """A runtime that is to be benched."""
+
+    choice: RuntimeChoice
     python: str | None
     required: bool
     """It was asked for by name, so it is never left out."""
@@ -26,40 +28,45 @@ class Entrant:
     """Why it cannot run."""
 
 
-def choose_entrants(asked: Sequence[str], pythons: Mapping[str, Path], threads: int, file: ModelFile) -> list[Entrant]:
+def choose_candidates(
+    asked: Sequence[str], pythons: Mapping[str, Path], threads: int, file: ModelFile
+) -> list[Candidate]:
     """Naming an interpreter for a runtime asks for it too."""
     interpreters = {name.lower(): _interpreter(path) for name, path in pythons.items()}
-    choices = [Choice.parse(text, threads) for text in asked or registry.names()]
+    choices = [RuntimeChoice.parse(text, threads) for text in asked or registry.names()]
     listed = {choice.name for choice in choices}
-    choices += [Choice.parse(name, threads) for name in interpreters if name not in listed]
-    return [
-        _entrant(Entrant(choice, interpreters.get(choice.name), bool(asked) or choice.name in interpreters), file)
-        for choice in dict.fromkeys(choices)
-    ]
+    choices += [RuntimeChoice.parse(name, threads) for name in interpreters if name not in listed]
+    candidates = []
+    for choice in dict.fromkeys(choices):
+        required = bool(asked) or choice.name in interpreters
+        candidates.append(_examined(Candidate(choice, interpreters.get(choice.name), required), file))
+    return candidates
 
 
-def _entrant(entrant: Entrant, file: ModelFile) -> Entrant:
+def _examined(candidate: Candidate, file: ModelFile) -> Candidate:
     """A misspelt name or option raises, where a runtime that is merely missing does not stop the others."""
     try:
-        runtime = registry.find(entrant.choice.name)
+        runtime = registry.find(candidate.choice.name)
     except UnavailableError as error:
-        return replace(entrant, obstacle=str(error))
-    runtime.require_options(entrant.choice.settings)
+        return replace(candidate, obstacle=str(error))
+    runtime.require_options(candidate.choice.settings)
     try:
-        if entrant.python is None:
+        if candidate.python is None:
             runtime.require_installed()
         runtime.require_variant(file)
         if runtime.needs_weights:
             file.source_weights()
     except (UnavailableError, InputError) as error:
-        return replace(entrant, obstacle=str(error))
-    return replace(entrant, variants=runtime.variants)
+        return replace(candidate, obstacle=str(error))
+    return replace(candidate, variants=runtime.variants)
 
 
 def _interpreter(path: Path) -> str:
-    """Not resolved, since an environment's interpreter is a link that leads out of it."""
+    """The path is not resolved, since an environment's interpreter is a link that leads out of it."""
     path = path.expanduser().absolute()
-    python = str(path / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python") if path.is_dir() else path)
+    if path.is_dir():
+        path /= "Scripts/python.exe" if sys.platform == "win32" else "bin/python"
+    python = str(path)
     try:
         answer = subprocess.run([python, "-c", _PRINT_VERSION], stdin=subprocess.DEVNULL, capture_output=True)
     except OSError as error:

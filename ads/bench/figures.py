@@ -1,81 +1,68 @@
-"""The figures of a report as rows of text, one cell for each result. The terminal and the page both show them."""
+"""The figures of a report as rows of text, with one cell for each result. The terminal and the page both show them."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
-from ads.base.text import percent
-from ads.bench.report import Result
-from ads.heads.confusion import Accuracy, mean_of
+from ads.base.text import percent, points_gained
+from ads.bench.report import HeadFigures, Result
+from ads.heads.accuracy import Accuracy, Metric
 
-Row = tuple[str, list[str]]
+TableRow = tuple[str, list[str]]
 
 _STATES = ("ok", "FAIL", "error")
+_LATENCIES = {"p50": "p50", "p90": "p90", "p99": "p99", "p999": "p99.9", "max": "max"}
 
 
-def accuracy_rows(results: Sequence[Result]) -> list[Row]:
+def metric_of(heads: Sequence[HeadFigures]) -> Metric | None:
+    """Each function here takes one head's figures in every result."""
+    return next((head.accuracy.metric for head in heads if head.accuracy), None)
+
+
+def accuracy_rows(heads: Sequence[HeadFigures]) -> list[TableRow]:
+    figures = [head.accuracy.figures() if head.accuracy else {} for head in heads]
+    rows = []
+    for title in max(figures, key=len):
+        rows += _cells(title, [each.get(title) for each in figures], "{:.4f}".format)
+    rows += _row("score threshold", heads, "score_threshold", "{:g}".format)
+    metric = metric_of(heads)
+    if metric is not None:
+        rows += _row(f"{metric.mean} drop, points", heads, "accuracy_drop.overall", _points)
+    return rows
+
+
+def class_rows(heads: Sequence[HeadFigures]) -> list[TableRow]:
+    accuracies = [head.accuracy for head in heads]
+    first = next(filter(None, accuracies), None)
+    if first is None:
+        return []
+    rows = []
+    for name in first.by_class:
+        cells = [_class_cell(accuracy, name) for accuracy in accuracies]
+        rows += _cells(f"{first.metric.name} {name}", cells, str)
+    return rows
+
+
+def _class_cell(accuracy: Accuracy | None, name: str) -> str | None:
+    if accuracy is None or accuracy.by_class[name] is None:
+        return None
+    return ", ".join(filter(None, [f"{accuracy.by_class[name]:.4f}", accuracy.class_remark(name)]))
+
+
+def parity_rows(heads: Sequence[HeadFigures]) -> list[TableRow]:
     return [
-        *_row("mIoU", results, "accuracy.miou"),
-        *_row("pixel accuracy", results, "accuracy.pixel_accuracy"),
-        *_row("mean class accuracy", results, "accuracy.mean_class_accuracy"),
-        *_row("AP", results, "accuracy.ap"),
-        *_row("AP50", results, "accuracy.ap50"),
-        *(
-            row
-            for size in ("small", "medium", "large")
-            for row in _row(f"recall, {size}", results, f"accuracy.recall_by_size.{size}")
-        ),
-        *_row("score threshold", results, "score_threshold", "{:g}".format),
-        *_row(
-            f"{mean_of(measure_of(results))} drop, points",
-            results,
-            "accuracy_drop.overall",
-            lambda drop: f"{round(100 * drop, 2) + 0:.2f}",
-        ),
+        *_row("parity", heads, "parity.agreement", percent),
+        *_row("parity, worst frame", heads, "parity.worst_frame_agreement", percent),
+        *_row("parity, near-ties aside", heads, "parity_beyond_ties.agreement", percent),
     ]
 
 
-def measure_of(results: Sequence[Result]) -> str:
-    return next((result.accuracy.measure for result in results if result.accuracy), "IoU")
-
-
-def class_rows(results: Sequence[Result]) -> list[Row]:
-    """For a detector, each cell has the AP and then the precision."""
-    accuracies = [result.accuracy for result in results]
-    return [
-        row
-        for name in max((each.by_class if each else {} for each in accuracies), key=len)
-        for row in _cells(
-            f"{'IoU' if measure_of(results) == 'IoU' else 'AP / precision,'} {name}",
-            [each if each and each.by_class[name] is not None else None for each in accuracies],
-            partial(_class_cell, name),
-        )
-    ]
-
-
-def _class_cell(name: str, accuracy: Accuracy) -> str:
-    precision = accuracy.class_precision.get(name)
-    after = "" if accuracy.ap is None else " /    -" if precision is None else f" / {precision:.2f}"
-    return f"{accuracy.by_class[name]:.4f}{after}"
-
-
-def parity_rows(results: Sequence[Result]) -> list[Row]:
-    return [
-        *_row("parity", results, "parity.agreement", percent),
-        *_row("parity, worst frame", results, "parity.worst_frame_agreement", percent),
-        *_row("parity, near-ties aside", results, "parity_beyond_ties.agreement", percent),
-    ]
-
-
-def cost_rows(results: Sequence[Result]) -> list[Row]:
+def resource_rows(results: Sequence[Result]) -> list[TableRow]:
     tenths = "{:.1f}".format
-    names = {"p50": "p50", "p90": "p90", "p99": "p99", "p999": "p99.9", "max": "max"}
+    rows = []
+    for key, name in _LATENCIES.items():
+        rows += _row(f"latency {name}, ms", results, f"latency_ms.{key}", tenths)
     return [
-        *(
-            row
-            for key, name in names.items()
-            for row in _row(f"latency {name}, ms", results, f"latency_ms.{key}", tenths)
-        ),
+        *rows,
         *_row("missed deadlines", results, "deadlines", lambda paced: f"{paced.missed} of {paced.frames}"),
         *_row("load, ms", results, "load_ms", "{:.0f}".format),
         *_row("first frame, ms", results, "first_frame_ms", tenths),
@@ -88,14 +75,24 @@ def cost_rows(results: Sequence[Result]) -> list[Row]:
     ]
 
 
-def _row(title: str, results: Sequence[Result], place: str, show: Callable[[Any], str] = "{:.4f}".format) -> list[Row]:
-    values: list[Any] = list(results)
-    for name in place.split("."):
-        values = [value.get(name) if isinstance(value, dict) else getattr(value, name, None) for value in values]
+def of_head(name: str, rows: Sequence[TableRow]) -> list[TableRow]:
+    """Put a head's name before each title. A lone head's name is empty."""
+    return [(f"{name}: {title}" if name else title, cells) for title, cells in rows]
+
+
+def _points(drop: float) -> str:
+    return points_gained(-drop).removeprefix("+")
+
+
+def _row(title: str, holders: Sequence[object], place: str, show: Callable[[Any], str]) -> list[TableRow]:
+    values = list(holders)
+    for member in place.split("."):
+        values = [getattr(value, member, None) for value in values]
     return _cells(title, values, show)
 
 
-def _cells(title: str, values: Sequence[Any], show: Callable[[Any], str]) -> list[Row]:
-    """No row where nothing was measured."""
-    cells = ["-" if value is None else show(value) for value in values]
-    return [(title, cells)] if any(value is not None for value in values) else []
+def _cells(title: str, values: Sequence[Any], show: Callable[[Any], str]) -> list[TableRow]:
+    """There is no row where nothing was measured."""
+    if all(value is None for value in values):
+        return []
+    return [(title, ["-" if value is None else show(value) for value in values])]

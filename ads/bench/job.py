@@ -1,68 +1,50 @@
 """What the harness and a worker process tell each other, as lines of JSON."""
 
-from dataclasses import dataclass
+import os
+from pathlib import Path
 
 import msgspec
 
-from ads.datasets.class_map import ClassMap
-from ads.datasets.label_choice import LabelChoice
+from ads.base.arguments import uses_flags
+from ads.bench.reference import ModelReference, Reference, SavedReference
+from ads.bench.request import BenchRequest
 from ads.measure.evaluate import Measurement
-from ads.measure.worst_frames import WorstFrame
 from ads.runtimes.adapter import InUse, Settings
 
 
-@dataclass(frozen=True)
-class Workload:
-    """The frames, named so that each process can open them for itself."""
-
-    data: str | None
-    split: str | None
-    frames: int | None
-    width: int
-    height: int
-    choice: LabelChoice
+class Job(msgspec.Struct, tag=True, frozen=True, kw_only=True):
+    request: BenchRequest
+    file: Path
+    uses_flags: bool = msgspec.field(default_factory=uses_flags)
+    """The worker's messages name options as the caller's do."""
 
 
-@dataclass(frozen=True)
-class Reference:
-    """A model file to run, or else masks saved earlier."""
+class RecordJob(Job, frozen=True):
+    """Run the reference, and save its answers."""
 
-    description: str
-    path: str
-    sha256: str | None = None
-    kind: str | None = None
-    """For what the export folder keeps, "torch" or "graph". For another file, its runtime. None for masks."""
+    reference: ModelReference
+    answers: SavedReference
 
 
-class Record(msgspec.Struct, tag=True):
-    """Write the reference's masks."""
-
-
-class Measure(msgspec.Struct, tag=True):
-    class_map: ClassMap | None
-    fps: float | None
-    timed_frames: int | None
+class MeasureJob(Job, frozen=True):
+    runtime: str
+    settings: Settings
+    answers: SavedReference | None
     crf: bool = False
 
 
-class Explain(msgspec.Struct, tag=True):
-    """Look for the cause of a mismatch."""
+class ExplainJob(Job, frozen=True):
+    """Look for the cause of one head's mismatch on one frame."""
 
+    runtime: str
+    settings: Settings
+    answers: SavedReference
+    reference: Reference
+    head: str
     frame_index: int
 
 
-@dataclass(frozen=True)
-class Job:
-    task: Record | Measure | Explain
-    workload: Workload
-    settings: Settings
-    factory: str | None
-    score_threshold: float | None
-    reference: Reference | None = None
-    masks: str | None = None
-    """The folder of the reference's masks."""
-    file: str = ""
-    runtime: str = ""
+AnyJob = RecordJob | MeasureJob | ExplainJob
 
 
 class Advanced(msgspec.Struct, tag=True):
@@ -71,10 +53,11 @@ class Advanced(msgspec.Struct, tag=True):
 
 class Measured(msgspec.Struct, tag=True):
     in_use: InUse
+    precision: str
+    """The one whose limits apply."""
     load_ms: float
     measurement: Measurement
     peak_memory_mb: float | None
-    worst_frames: list[WorstFrame]
     integer_convolutions: int | None
     self_test_failure: str | None
 
@@ -84,10 +67,19 @@ class Done(msgspec.Struct, tag=True):
 
 
 class Failed(msgspec.Struct, tag=True):
-    kind: str
+    error: str
     """The name of the error's class, or "Crash"."""
     message: str
 
 
 Outcome = Measured | Done | Failed
 Message = Advanced | Outcome
+
+
+def encode_job(job: AnyJob) -> bytes:
+    """A path travels as its bytes, since it need not be Unicode."""
+    return msgspec.json.encode(job, enc_hook=lambda path: os.fsencode(path).hex())
+
+
+def decode_job(content: bytes) -> AnyJob:
+    return msgspec.json.decode(content, type=AnyJob, dec_hook=lambda _, text: Path(os.fsdecode(bytes.fromhex(text))))

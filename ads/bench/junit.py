@@ -7,7 +7,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from ads.base import files
-from ads.bench.report import Check, Report
+from ads.bench.report import Report
+from ads.measure.checks import Check
 
 _TAGS = {"failed": "failure", "unchecked": "error"}
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

@@ -1,147 +1,214 @@
 """The gate's limits: the defaults, and the TOML file that changes them."""
 
-import math
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ads.artifact.model_file import VARIANTS
+from ads.base.arguments import POINTS, Bounds, option
 from ads.base.errors import InputError
 from ads.base.settings_file import read_toml, with_known_keys
-from ads.heads.parity import MIN_AGREEMENT, MIN_FP16_AGREEMENT, frame_limit_for
-from ads.spec.card import Budget, Task
+from ads.base.text import plain_name
+from ads.heads.accuracy import Metric
+from ads.measure.budget import OTHERS, class_table, drop_keys
+from ads.measure.checks import frame_limit_for
+from ads.spec.kinds import task_of
+from ads.spec.origin import Budget
+from ads.spec.precision import ParityLimits
 
-OTHERS = "*"
-"""In a table of classes, each class that it does not name."""
+BASELINE = "max_baseline"
+BASELINE_LATENCY = "max_baseline_latency_ratio"
+PARITY_KEYS = ("min_agreement", "min_frame_agreement", "min_class_agreement")
 
-PerClass = Mapping[str, float]
+RUN_KEYS = (
+    "max_p50_ms",
+    "max_p90_ms",
+    "max_p99_ms",
+    "max_p999_ms",
+    "max_latency_ms",
+    "max_first_frame_ms",
+    "max_load_ms",
+    "max_cpu_ms",
+    "max_memory_mb",
+    "max_missed_deadlines",
+    BASELINE_LATENCY,
+)
+"""These bound the whole run of the network, and so belong to no head."""
 
-# Overall, in the worst frame, and for each class. Sound INT8 graphs agree on 87 to 99% of pixels, so there parity only
-# tells a broken file. A frame may have one box, so at a lower precision none is judged by itself.
-_PARITY = {
-    "segmentation": {
-        "fp32": (MIN_AGREEMENT, frame_limit_for(MIN_AGREEMENT), 0.98),
-        "fp16": (MIN_FP16_AGREEMENT, frame_limit_for(MIN_FP16_AGREEMENT), 0.8),
-        "int8": (0.8, 0.5, 0.25),
-    },
-    "detection": {"fp32": (MIN_AGREEMENT, 0.99, 0.98), "fp16": (0.95, 0.0, 0.8), "int8": (0.7, 0.0, 0.25)},
-}
-_OF_THE_OTHER_TASK = {"segmentation": r".*_ap(50)?(_.*)?|.*precision", "detection": r".*(iou|pixel).*"}
+_DEFAULT_LATENCY_RATIO = 1.25
+_FRACTION = Bounds("a fraction from 0 to 1, such as 0.95", 0, 1)
+_AMOUNT = Bounds("a number from 0 up, with no quotes or unit", 0)
+_FRAMES = Bounds("a whole number of frames", 0, whole=True)
+
+_Table = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Limits:
-    """Each field but `asked` is a key of the gate file."""
+    """The limits of the run or of one head, by the keys of the gate file."""
 
-    min_agreement: float
-    min_frame_agreement: float
-    min_class_agreement: PerClass
-    max_miou_drop_points: float
-    max_ap_drop_points: float
-    max_class_drop_points: PerClass
-    forgive_near_ties: bool = True
-    min_miou: float | None = None
-    min_pixel_accuracy: float | None = None
-    min_class_iou: PerClass = field(default_factory=dict)
-    min_ap: float | None = None
-    min_ap50: float | None = None
-    min_class_ap: PerClass = field(default_factory=dict)
-    min_class_precision: PerClass = field(default_factory=dict)
-    max_p50_ms: float | None = None
-    max_p90_ms: float | None = None
-    max_p99_ms: float | None = None
-    max_p999_ms: float | None = None
-    max_latency_ms: float | None = None
-    max_first_frame_ms: float | None = None
-    max_load_ms: float | None = None
-    max_cpu_ms: float | None = None
-    max_memory_mb: float | None = None
-    max_missed_deadlines: float | None = None
-    max_baseline_miou_drop_points: float = 100 * Budget.overall
-    max_baseline_ap_drop_points: float = 100 * Budget.overall
-    max_baseline_class_drop_points: PerClass = field(default_factory=lambda: {OTHERS: 100 * Budget.each_class})
-    max_baseline_latency_ratio: float = 1.25
+    values: Mapping[str, Any]
     asked: frozenset[str] = frozenset()
     """The file's keys, and `key.class` for its classes. These must be checked, where a default may go unchecked."""
 
+    def for_class(self, key: str, name: str) -> float | None:
+        table = self.values.get(key, {})
+        return table.get(name, table.get(OTHERS))
 
-_KEYS = {each.name: each.type for each in fields(Limits) if each.name != "asked"}
+    def budget(self, metric: Metric, prefix: str = "max") -> Budget:
+        mean_key, class_key = drop_keys(metric, prefix)
+        classes = {name: points / 100 for name, points in self.values[class_key].items()}
+        return Budget(self.values[mean_key] / 100, classes.pop(OTHERS), classes)
+
+    def with_table(self, table: _Table, is_heads: bool = False) -> "Limits":
+        """A limit for every class replaces the export's budgets. Only a head's also replaces those named above it."""
+        values = dict(self.values)
+        asked = {*self.asked, *table}
+        for key, value in table.items():
+            if isinstance(value, dict):
+                asked.update(f"{key}.{name}" for name in value)
+                earlier = values.get(key, {})
+                if OTHERS in value:
+                    kept = () if is_heads else self.asked
+                    earlier = {name: limit for name, limit in earlier.items() if f"{key}.{name}" in kept}
+                value = earlier | value
+            values[key] = value
+        return Limits(values, frozenset(asked))
 
 
-def defaults(precision: str, budget: Budget | None = None, task: Task = "segmentation") -> Limits:
-    (overall, frame, per_class), budget = _PARITY[task][precision], budget or Budget()
-    drops = {name: 100 * drop for name, drop in {OTHERS: budget.each_class, **budget.classes}.items()}
-    return Limits(overall, frame, {OTHERS: per_class}, 100 * budget.overall, 100 * budget.overall, drops)
+@dataclass(frozen=True)
+class GatedHead:
+    """What a gate file may say about one head."""
+
+    kind: str
+    metric: Metric
+    model_classes: Sequence[str]
+    scored_classes: Sequence[str]
+    """These differ from the model's under a class map."""
+
+    @property
+    def keys(self) -> list[str]:
+        floors = [f"min_{member}" for member in (*self.metric.floors, *self.metric.class_floors)]
+        return [*PARITY_KEYS, "forgive_near_ties", *floors, *drop_keys(self.metric), *drop_keys(self.metric, BASELINE)]
+
+    def classes_for(self, key: str) -> Sequence[str]:
+        return self.model_classes if key in PARITY_KEYS else self.scored_classes
+
+    def own_part(self, table: _Table) -> _Table:
+        """Drop the keys and the classes that are meant for other heads."""
+        own = {}
+        for key, value in table.items():
+            if isinstance(value, dict):
+                value = {name: limit for name, limit in value.items() if name in (*self.classes_for(key), OTHERS)}
+            if key in self.keys and value != {}:
+                own[key] = value
+        return own
+
+
+@dataclass(frozen=True)
+class _Section:
+    """The top of the file, or what stands under a head."""
+
+    shared: _Table = field(default_factory=dict)
+    by_variant: dict[str, _Table] = field(default_factory=dict)
+
+    def tables(self, variant: str) -> list[_Table]:
+        return [self.shared, self.by_variant.get(variant, {})]
 
 
 @dataclass(frozen=True)
 class GateFile:
-    shared: Mapping[str, Any] = field(default_factory=dict)
-    by_variant: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    heads: Mapping[str, GatedHead]
+    top: _Section = field(default_factory=_Section)
+    by_head: Mapping[str, _Section] = field(default_factory=dict)
 
     @classmethod
-    def read(
-        cls, path: Path, model_classes: Sequence[str], scored_classes: Sequence[str], task: Task = "segmentation"
-    ) -> "GateFile":
-        keys = [key for key in _KEYS if not re.fullmatch(_OF_THE_OTHER_TASK[task], key)]
+    def read(cls, path: Path, heads: Mapping[str, GatedHead]) -> "GateFile":
+        table = read_toml(path)
+        if not table:
+            raise InputError(f"{path} sets no limit. Copy it again, or leave out {option('gate')} for the defaults.")
+        by_head = {}
+        for heading in [key for key in table if plain_name(key) == "heads"]:
+            for name, section in with_known_keys(table.pop(heading), heads, "head of the model", path).items():
+                by_head[name] = _read_section(section, [heads[name]], (), f"{path}, [heads.{name}]")
+        return cls(heads, _read_section(table, list(heads.values()), RUN_KEYS, str(path)), by_head)
 
-        def checked(table: Mapping[str, Any]) -> dict[str, Any]:
-            return {
-                key: _value(key, value, model_classes if "agreement" in key else scored_classes, path)
-                for key, value in with_known_keys(table, keys, f"limit for {task}", path).items()
-            }
+    @property
+    def variants(self) -> set[str]:
+        """Those that have a heading."""
+        return {variant for section in (self.top, *self.by_head.values()) for variant in section.by_variant}
 
-        top = with_known_keys(read_toml(path), [*keys, *VARIANTS], f"variant, or limit for {task}", path)
-        if not top:
-            raise InputError(f"{path} sets no limit. Copy it again, or leave out --gate for the defaults.")
-        tables = {variant: top.pop(variant) for variant in VARIANTS if variant in top}
-        if not all(isinstance(table, dict) for table in tables.values()):
-            raise InputError(f"{path}: write a variant as a heading, such as [int8], with its limits below it.")
-        return cls(checked(top), {variant: checked(table) for variant, table in tables.items()})
-
-    def limits(self, variant: str, precision: str, budget: Budget | None, task: Task = "segmentation") -> Limits:
-        """`precision` is the lower of the variant's and the runtime's, and decides the defaults."""
-        limits = defaults(precision, budget, task)
-        tables = (self.shared, self.by_variant.get(variant, {}))
-        for key, value in (item for table in tables for item in table.items()):
-            named = {f"{key}.{name}" for name in value} if isinstance(value, dict) else set()
-            changed: dict[str, Any] = {key: value, "asked": limits.asked | {key} | named}
-            if named:  # A limit for every class replaces the export's own budgets, but no class that this file named.
-                before = getattr(limits, key).items()
-                kept = {name: each for name, each in before if OTHERS not in value or f"{key}.{name}" in limits.asked}
-                changed[key] = kept | value
-            limits = replace(limits, **changed)
-        # A looser limit for the whole loosens that for a frame, and a stricter one does not tighten it.
-        if "min_frame_agreement" not in limits.asked:
-            loosened = min(limits.min_frame_agreement, frame_limit_for(limits.min_agreement))
-            limits = replace(limits, min_frame_agreement=loosened)
+    def run_limits(self, variant: str) -> Limits:
+        limits = Limits({BASELINE_LATENCY: _DEFAULT_LATENCY_RATIO})
+        for table in self.top.tables(variant):
+            limits = limits.with_table({key: value for key, value in table.items() if key in RUN_KEYS})
         return limits
 
+    def head_limits(self, name: str, variant: str, parity: ParityLimits, budget: Budget | None = None) -> Limits:
+        """`parity` and the export's `budget` are the defaults. A head's limit wins over a variant's and the top's."""
+        head = self.heads[name]
+        limits = Limits(_defaults(head.metric, parity, budget or Budget()))
+        for table in self.top.tables(variant):
+            limits = limits.with_table(head.own_part(table))
+        shared, of_variant = self.by_head.get(name, _Section()).tables(variant)
+        limits = limits.with_table(shared, is_heads=True).with_table(of_variant)
+        if "min_frame_agreement" in limits.asked:
+            return limits
+        # A looser limit for the whole loosens that for a frame, and a stricter one does not tighten it.
+        loosened = min(parity.frame, frame_limit_for(limits.values["min_agreement"]))
+        return replace(limits, values={**limits.values, "min_frame_agreement": loosened})
 
-def _value(key: str, value: Any, classes: Sequence[str], path: Path) -> Any:
-    if _KEYS[key] is bool:
+
+def _defaults(metric: Metric, parity: ParityLimits, budget: Budget) -> _Table:
+    values: _Table = {
+        "min_agreement": parity.overall,
+        "min_frame_agreement": parity.frame,
+        "min_class_agreement": {OTHERS: parity.each_class},
+        "forgive_near_ties": True,
+    }
+    for prefix, each in (("max", budget), (BASELINE, Budget())):
+        mean_key, class_key = drop_keys(metric, prefix)
+        values[mean_key] = 100 * each.overall
+        values[class_key] = {name: 100 * drop for name, drop in {OTHERS: each.each_class, **each.classes}.items()}
+    return values
+
+
+def _read_section(table: object, heads: Sequence[GatedHead], run_keys: Sequence[str], place: str) -> _Section:
+    keys = list(dict.fromkeys([*(key for head in heads for key in head.keys), *run_keys]))
+    tasks = " or ".join(dict.fromkeys(task_of(head.kind) for head in heads))
+    what = f"limit for {tasks}" if run_keys else f"limit of one head for {tasks}"
+
+    def checked(given: _Table) -> _Table:
+        return {key: _value(key, value, heads, place) for key, value in given.items()}
+
+    shared = with_known_keys(table, [*keys, *VARIANTS], f"variant, or {what}", place)
+    by_variant = {}
+    for variant in [variant for variant in VARIANTS if variant in shared]:
+        limits = shared.pop(variant)
+        if not isinstance(limits, dict):
+            raise InputError(f"{place}: write a variant as a heading, such as [int8], with its limits below it.")
+        by_variant[variant] = checked(with_known_keys(limits, keys, what, place))
+    return _Section(checked(shared), by_variant)
+
+
+def _value(key: str, value: Any, heads: Sequence[GatedHead], place: str) -> Any:
+    if key == "forgive_near_ties":
         if not isinstance(value, bool):
-            raise InputError(f"{path}: {key} is {value!r}. Write true or false.")
+            raise InputError(f"{place}: {key} is {value!r}. Write true or false.")
         return value
-    if _KEYS[key] != PerClass:
-        return _number(key, value, path)
-    table = value if value and isinstance(value, dict) else {OTHERS: value}
-    named = with_known_keys(table, [*classes, OTHERS], f"class, as {key} needs", path)
-    return {name: _number(key, each, path) for name, each in named.items()}
-
-
-def _number(key: str, value: Any, path: Path) -> float:
-    is_share = key.startswith("min_")
-    top = 1 if is_share else 100 if key.endswith("_points") else math.inf
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, int | float)
-        or not (0 <= value <= top and math.isfinite(value))
-    ):
-        wanted = "a fraction from 0 to 1, such as 0.95" if is_share else "a number from 0 up, with no quotes or unit"
-        raise InputError(f"{path}: {key} is {value!r}. Write {wanted}.")
-    if key == "max_missed_deadlines" and value != int(value):
-        raise InputError(f"{path}: {key} is {value!r}. Write a whole number of frames.")
+    bounds = _bounds(key, value)
+    if "_class_" in key:
+        classes = dict.fromkeys(name for head in heads if key in head.keys for name in head.classes_for(key))
+        return class_table(value, classes, bounds, place, key)
+    bounds.require(f"{place}: {key}", value)
     return float(value)
+
+
+def _bounds(key: str, value: Any) -> Bounds:
+    if key.startswith("min_"):
+        return _FRACTION
+    if key.endswith("_points"):
+        return POINTS
+    is_whole_float = isinstance(value, float) and value.is_integer()
+    return _FRAMES if key == "max_missed_deadlines" and not is_whole_float else _AMOUNT

@@ -11,14 +11,16 @@ from typing import IO
 
 import msgspec
 
-from ads.bench.job import Advanced, Failed, Job, Message, Outcome
+from ads.base.arguments import option
+from ads.bench.job import Advanced, AnyJob, Failed, Message, Outcome, encode_job
+from ads.heads.registry import decode_accuracy
 from ads.system.processes import crash_report, start_code
 
 _START = start_code("ads.bench.worker")
 
 
 def run_in_process(
-    job: Job, on_progress: Callable[[float], None], timeout_s: float, python: str | None = None
+    job: AnyJob, on_progress: Callable[[float], None], timeout_s: float, python: str | None = None
 ) -> Outcome:
     """`timeout_s` is for any one step: loading, a frame, or leaving."""
     outcome: Outcome | None = None
@@ -29,16 +31,15 @@ def run_in_process(
         threading.Thread(target=_talk, args=(worker.stdin, worker.stdout, job, lines.put), daemon=True).start()
         try:
             while line := lines.get(timeout=timeout_s):
-                message = msgspec.json.decode(line, type=Message)
+                message = msgspec.json.decode(line, type=Message, dec_hook=decode_accuracy)
                 if isinstance(message, Advanced):
                     on_progress(message.fraction)
                 else:
                     outcome = message
             worker.wait(timeout_s)
         except (queue.Empty, subprocess.TimeoutExpired):
-            return Failed(
-                "Crash", f"It hung for {timeout_s:g} seconds, and was stopped. If it is slow, raise --timeout."
-            )
+            fix = f"If it is slow, raise {option('timeout')}."
+            return Failed("Crash", f"It hung for {timeout_s:g} seconds, and was stopped. {fix}")
         finally:
             worker.kill()
             worker.wait()
@@ -48,10 +49,10 @@ def run_in_process(
         return Failed("Crash", crash_report(worker.returncode, log.read()))
 
 
-def _talk(stdin: IO[bytes], stdout: IO[bytes], job: Job, put: Callable[[bytes], None]) -> None:
+def _talk(stdin: IO[bytes], stdout: IO[bytes], job: AnyJob, put: Callable[[bytes], None]) -> None:
     """Ends with an empty line. A line that a crash cut short is dropped."""
     with suppress(BrokenPipeError), stdin:
-        stdin.write(msgspec.json.encode(job))
+        stdin.write(encode_job(job))
     with stdout:
         for line in stdout:
             if line.endswith(b"\n"):

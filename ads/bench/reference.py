@@ -1,48 +1,92 @@
 """Chooses what parity is measured against."""
 
+from dataclasses import replace
 from pathlib import Path
+
+import msgspec
 
 from ads.artifact.model_file import GRAPH_NAME, WEIGHTS_NAME, ModelFile
 from ads.base import files
+from ads.base.arguments import option
 from ads.base.errors import InputError
-from ads.bench.job import Reference
+from ads.datasets.dataset import Sample
+from ads.heads.head import Head
+from ads.measure.layer_diff import Side
 from ads.runtimes import registry
-from ads.runtimes.runtime import Runtime
+from ads.runtimes.adapter import Settings
+from ads.spec.card import Card
 
 
-def choose_reference(file: ModelFile, asked: Path | None) -> Reference | str:
-    """The reference, or the reason why there is none. Raises `StaleError` if it is not the file's own."""
+class NoReference(msgspec.Struct, tag=True, frozen=True):
+    reason: str
+
+
+class SavedReference(msgspec.Struct, tag=True, frozen=True):
+    """Answers that an earlier run saved."""
+
+    folder: Path
+
+    @property
+    def description(self) -> str:
+        return f"the answers saved in {self.folder}"
+
+    def stem(self, head: Head, sample: Sample) -> Path:
+        """Return what the names of one answer's files start with. Several heads each have a subfolder."""
+        folder = self.folder / head.name if head.card.has_several_heads else self.folder
+        return folder / sample.name
+
+
+class ModelReference(msgspec.Struct, tag=True, frozen=True):
+    """A file's source, or another file, that is run."""
+
+    description: str
+    path: Path
+    sha256: str | None
+    runtime: str
+
+    def side(self, factory: str | None, threads: int) -> Side:
+        file = replace(ModelFile.read(self.path), factory=factory)
+        sources = {runtime.name: runtime for runtime in (registry.SOURCE_IN_TORCH, registry.SOURCE_GRAPH)}
+        return Side(file, sources.get(self.runtime) or registry.find(self.runtime), Settings(threads))
+
+
+Reference = NoReference | SavedReference | ModelReference
+
+
+def choose_reference(file: ModelFile, asked: Path | None) -> Reference:
+    """Raises `StaleError` if the source beside the file is not its own."""
     if asked is None:
-        return _kept_beside(file)
+        return _source_of(file)
     if (asked / "fp32.onnx").is_file():
         asked = asked / "fp32.onnx"
     if asked.is_dir():
-        return Reference(f"the masks in {asked}", str(asked))
+        return SavedReference(asked)
     other = ModelFile.read(asked)
-    if (other.card.labels.names, other.card.task) != (file.card.labels.names, file.card.task):
-        raise InputError(f"The classes of {asked} differ from those of {file.path}. Give another --reference.")
+    if _what_it_answers(other.card) != _what_it_answers(file.card):
+        raise InputError(
+            f"The classes of {asked} differ from those of {file.path}. Give another {option('reference')}."
+        )
     runtime = registry.installed_onnx_runtimes()[0].name
-    return Reference(f"{asked} on {runtime}", str(asked), files.sha256(other.content), runtime)
+    return ModelReference(f"{asked} on {runtime}", asked, files.sha256(other.content), runtime)
 
 
-def runtime_of(reference: Reference) -> Runtime:
-    assert reference.kind is not None
-    return {"torch": registry.REFERENCE, "graph": registry.UNTOUCHED}.get(reference.kind) or registry.find(
-        reference.kind
-    )
+def _what_it_answers(card: Card) -> object:
+    """The name of a lone head does not matter."""
+    return {name if card.has_several_heads else "": (head.kind, head.labels.names) for name, head in card.heads.items()}
 
 
-def _kept_beside(file: ModelFile) -> Reference | str:
-    export, as_graph = file.card.export, file.card.own is not None and file.factory is None
-    assert export is not None
+def _source_of(file: ModelFile) -> Reference:
+    in_torch = registry.SOURCE_IN_TORCH
+    as_graph = file.card.own is not None and file.factory is None
     if file.factory is not None:
-        registry.REFERENCE.require_installed()
-    if not (as_graph or registry.REFERENCE.installed):
-        return "PyTorch is not installed"
-    if not file.path.with_name(name := GRAPH_NAME if as_graph else WEIGHTS_NAME).exists():
-        return f"there is no {name} beside {file.path}"
-    if as_graph:
-        description = f"{file.source_graph()} on {registry.installed_onnx_runtimes()[0].name}"
-        return Reference(description, str(file.path), export.graph_sha256, "graph")
-    file.source_weights()
-    return Reference("PyTorch FP32 on the CPU", str(file.path), export.weights_sha256, "torch")
+        in_torch.require_installed()
+    if not as_graph and not in_torch.installed:
+        return NoReference("PyTorch is not installed")
+    name = GRAPH_NAME if as_graph else WEIGHTS_NAME
+    if not file.path.with_name(name).exists():
+        return NoReference(f"there is no {name} beside {file.path}")
+    sha256 = files.sha256(file.read_source(name))
+    if not as_graph:
+        return ModelReference("PyTorch FP32 on the CPU", file.path, sha256, in_torch.name)
+    description = f"{file.path.with_name(name)} on {registry.installed_onnx_runtimes()[0].name}"
+    return ModelReference(description, file.path, sha256, registry.SOURCE_GRAPH.name)

@@ -1,104 +1,125 @@
-"""The process in which one runtime runs one file. Reads a `Job` on stdin, and answers on stdout."""
+"""The process in which one runtime runs one file. It reads a job on stdin, and answers on stdout."""
 
 import sys
 import time
-from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 import msgspec
 
 from ads.artifact.model_file import ModelFile
+from ads.base.arguments import named_as_flags
 from ads.base.errors import AdsError, SelfTestError
 from ads.base.progress import Progress, tracked
-from ads.bench.job import Advanced, Done, Explain, Failed, Job, Measure, Measured, Message, Outcome
-from ads.bench.reference import runtime_of
-from ads.bench.workload import open_workload
-from ads.datasets.dataset import Frames, Sample
-from ads.heads.scoring import Answer, Scoring, scoring_for
+from ads.bench.job import (
+    Advanced,
+    AnyJob,
+    Done,
+    ExplainJob,
+    Failed,
+    Job,
+    Measured,
+    MeasureJob,
+    Message,
+    Outcome,
+    RecordJob,
+    decode_job,
+)
+from ads.bench.reference import ModelReference, SavedReference
+from ads.datasets.dataset import Sample
+from ads.heads.head import Head, RunOptions
+from ads.heads.registry import heads_of
+from ads.heads.scoring import Answer
+from ads.imaging.images import size_of
 from ads.measure.evaluate import evaluate
-from ads.measure.layer_diff import Side, diff
+from ads.measure.layer_diff import Side, diff_layers, first_fault
 from ads.measure.timing import peak_memory_mb, replay
-from ads.measure.worst_frames import WorstFrames
 from ads.runtimes import registry
-from ads.runtimes.adapter import Settings
 from ads.serve.loading import open_model
+from ads.spec.precision import FP32
 from ads.system.processes import take_stdout
+from ads.system.processor import thread_count
 
 _REPLAYED_FRAMES = 8
 
 
-def run(job: Job, progress: Progress) -> Outcome:
-    frames = open_workload(job.workload)
-    if isinstance(job.task, Measure):
-        return _measure(job, job.task, frames, progress)
-    if isinstance(job.task, Explain):
-        return Done(_explain(job, job.task, frames))
-    side = _reference(job)
-    assert job.masks is not None
-    scoring, file = scoring_for(side.file.card), side.file
-    if not side.runs_the_file:  # Its scores tell near-ties.
-        file = replace(file, card=file.as_fp32().card.with_scores())
-    with open_model(file, side.runtime, side.settings) as model:
-        for sample in tracked(frames, "", progress):
-            scoring.save(Path(job.masks) / sample.name, scoring.answer(model.predict(sample.frame_bgr), with_ties=True))
+def run(job: AnyJob, progress: Progress) -> Outcome:
+    if isinstance(job, MeasureJob):
+        return _measure(job, progress)
+    if isinstance(job, ExplainJob):
+        return Done(_explain(job))
+    _record(job, progress)
     return Done()
 
 
-def _reference(job: Job) -> Side:
-    assert job.reference is not None
-    file = replace(ModelFile.read(Path(job.reference.path)), factory=job.factory)
-    card = _candidate(job).card
-    file = file.with_score_threshold(card.detector.score_threshold if card.detector else None)
-    return Side(file, runtime_of(job.reference), Settings(job.settings.threads))
+def _read_candidate(job: Job) -> ModelFile:
+    return ModelFile.read(job.file).with_factory(job.request.factory)
 
 
-def _candidate(job: Job) -> ModelFile:
-    return ModelFile.read(Path(job.file)).with_factory(job.factory).with_score_threshold(job.score_threshold)
+def _record(job: RecordJob, progress: Progress) -> None:
+    card = _read_candidate(job).card
+    heads = heads_of(card, RunOptions(job.request.score_threshold))
+    scorings = {name: head.scoring(FP32) for name, head in heads.items()}
+    side = job.reference.side(job.request.factory, thread_count(job.request.threads))
+    # Another file's lone head may have another name, and any of its heads another threshold.
+    their_heads = heads_of(side.file.card)
+    their_names = {name: name if card.has_several_heads else next(iter(their_heads)) for name in heads}
+    for name, their_name in their_names.items():
+        their_heads[their_name] = replace(their_heads[their_name], run=RunOptions(scorings[name].score_threshold))
+    with open_model(side.file, side.runtime, side.settings, their_heads) as model:
+        for sample in tracked(job.request.open_workload(card), "", progress):
+            result = model.predict(sample.frame_bgr)
+            for name, scoring in scorings.items():
+                answer = scoring.answer(result[their_names[name]], with_ties=True)
+                scoring.save(job.answers.stem(heads[name], sample), answer)
 
 
-def _saved(job: Job, scoring: Scoring) -> Callable[[Sample], Answer] | None:
-    folder = job.masks
-    return None if folder is None else lambda sample: scoring.load(Path(folder) / sample.name, sample)
-
-
-def _measure(job: Job, task: Measure, frames: Frames, progress: Progress) -> Measured:
-    (runtime := registry.find(job.runtime)).require()  # Imports it, which is no part of the time to load a model.
+def _measure(job: MeasureJob, progress: Progress) -> Measured:
+    request = job.request
+    runtime = registry.find(job.runtime)
+    runtime.require()  # This imports it, which is no part of the time to load a model.
     began = time.perf_counter()
-    file = _candidate(job)
-    with open_model(file, runtime, job.settings, task.crf) as model:
+    side = Side(_read_candidate(job), runtime, job.settings, RunOptions(request.score_threshold, job.crf))
+    with side.open() as model:
         load_ms = (time.perf_counter() - began) * 1000
-        scoring = scoring_for(file.card, Side(file, runtime, job.settings).precision)
-        worst = WorstFrames(scoring, has_own_labels=task.class_map is None)
-        measurement = evaluate(model, frames, _saved(job, scoring), progress, "", task.class_map, worst.add, scoring)
-        if task.fps or task.timed_frames:
-            few = [sample.frame_bgr for sample in frames.spread(_REPLAYED_FRAMES)]
-            measurement = replace(
-                measurement, timing=replay(model, few, task.timed_frames or len(frames), task.fps, progress)
-            )
-        memory_mb, failure = peak_memory_mb(), None
+        workload = request.open_workload(model.card)
+        reference = None if job.answers is None else partial(_saved_answer, job.answers)
+        measurement = evaluate(model, workload, side.precision, reference, progress)
+        if request.fps or request.timed_frames:
+            few = [sample.frame_bgr for sample in workload.spread(_REPLAYED_FRAMES)]
+            timing = replay(model, few, request.timed_frames or len(workload), request.fps, progress)
+            measurement = replace(measurement, timing=timing)
+        memory_mb = peak_memory_mb()
+        self_test_failure = None
         try:
-            model.self_test()  # Last, so that a file that fails it still has its figures.
+            model.self_test()  # It comes last, so that a file that fails it still has its figures.
         except SelfTestError as error:
-            failure = str(error)
-    counted = file.card.quantisation is not None and runtime.has_census(job.settings)
-    fused = runtime.count_integer_convolutions(file) if counted else None
-    return Measured(model.in_use, load_ms, measurement, memory_mb, worst.pictures(), fused, failure)
+            self_test_failure = str(error)
+    integer_convolutions = None
+    if model.card.quantisation is not None and runtime.has_census(job.settings):
+        integer_convolutions = runtime.count_integer_convolutions(side.file)
+    return Measured(
+        model.in_use, side.precision.name, load_ms, measurement, memory_mb, integer_convolutions, self_test_failure
+    )
 
 
-def _explain(job: Job, task: Explain, frames: Frames) -> str | None:
-    assert job.reference is not None and job.masks is not None
-    ours, sample = Side(_candidate(job), registry.find(job.runtime), job.settings), frames[task.frame_index]
-    expected = (scoring := scoring_for(ours.file.card, ours.precision)).load(Path(job.masks) / sample.name, sample)
-    with open_model(ours.file, ours.runtime, ours.settings) as model:
-        if cause := scoring.likely_cause(model, sample.frame_bgr, expected):
-            return cause
-    if job.reference.kind is None:
-        return None
-    theirs = _reference(job)
+def _saved_answer(answers: SavedReference, head: Head, sample: Sample) -> Answer:
+    return head.scoring(FP32).load(answers.stem(head, sample), size_of(sample.frame_bgr))
+
+
+def _explain(job: ExplainJob) -> str | None:
+    ours = Side(_read_candidate(job), registry.find(job.runtime), job.settings, RunOptions(job.request.score_threshold))
+    sample = job.request.open_workload(ours.file.card)[job.frame_index]
+    with ours.open() as model:
+        head = model.heads[job.head]
+        expected = _saved_answer(job.answers, head, sample)
+        cause = head.scoring(ours.precision).likely_cause(partial(model.predict_head, head), sample.frame_bgr, expected)
+    if cause is not None or not isinstance(job.reference, ModelReference):
+        return cause
+    theirs = job.reference.side(job.request.factory, job.settings.threads)
     if theirs.file.card.source_sha256 != ours.file.card.source_sha256:
         return f"It was made from other weights than {job.reference.path}: one of the two has stale weights."
-    return diff(ours, theirs, sample.frame_bgr).fault
+    return first_fault(diff_layers(ours, theirs, sample.frame_bgr))
 
 
 def main() -> None:
@@ -107,7 +128,9 @@ def main() -> None:
         def send(message: Message) -> None:
             channel.write(msgspec.json.encode(message) + b"\n")
 
+        job = decode_job(sys.stdin.buffer.read())
         try:
-            send(run(msgspec.json.decode(sys.stdin.buffer.read(), type=Job), lambda stage, done: send(Advanced(done))))
+            with named_as_flags(job.uses_flags):
+                send(run(job, lambda stage, fraction: send(Advanced(fraction))))
         except AdsError as error:
             send(Failed(type(error).__name__, str(error)))

@@ -1,17 +1,24 @@
 """`ads bench`."""
 
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from ads.base import files
+import ads
 from ads.base.errors import InputError
-from ads.cli.bench_table import show_report
-from ads.cli.options import COUNT, FILE, PATH, Number, factory_option, labels_option, score_threshold_option
-from ads.cli.terminal import progress_bar
+from ads.cli.options import FILE, PATH, factory_option, labels_option, score_threshold_option, threads_option
+from ads.cli.terminal import progress_bar, say, say_all, show_table, table
 
-_SUFFIXES = {"json": ".json", "html": ".html", "junit": ".xml"}
+
+def _parse_pythons(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
+    pythons = {}
+    for text in texts:
+        name, _, path = text.partition("=")
+        if not (name.strip() and path):
+            raise InputError(f"--python {text} names no runtime and path. Write, for example, ipex=.venv-ipex.")
+        pythons[name.strip()] = path
+    return pythons
 
 
 @click.command()
@@ -19,71 +26,64 @@ _SUFFIXES = {"json": ".json", "html": ".html", "junit": ".xml"}
 @click.option("--data", type=PATH, help="A dataset, a folder of frames or a video.  [default: synthetic scenes]")
 @labels_option
 @click.option("--split", metavar="NAME", help="The part of the dataset.  [default: val]")
+@click.option("--describe", type=FILE, help="The model's description, where a head names a dataset of its own.")
 @click.option(
     "--runtime",
-    "runtimes",
     multiple=True,
     metavar="NAME[:OPTIONS]",
     help="Such as openvino:device=GPU. Repeatable.  [default: all that can run here]",
 )
 @click.option(
-    "--python", "pythons", multiple=True, metavar="NAME=PATH", help="Run that runtime in another environment."
+    "--python",
+    multiple=True,
+    metavar="NAME=PATH",
+    callback=_parse_pythons,
+    help="Run that runtime in another environment.",
 )
-@click.option("--frames", type=COUNT, help="Use at most this many frames, evenly spaced.")
-@click.option("--threads", type=COUNT, help="CPU threads for each runtime.  [default: the cores, up to 4]")
+@click.option("--frames", type=int, help="Use at most this many frames, evenly spaced.")
+@threads_option
 @click.option("--reference", type=PATH, help="An ONNX file or saved masks to compare with, in place of the source.")
 @click.option("--save-reference", type=PATH, help="Keep the reference's masks in this new folder.")
 @click.option("--crf", is_flag=True, help="Measure with the CRF too. Needs an export with --scores.")
 @score_threshold_option
 @factory_option
 @click.option("--class-map", type=FILE, help="A TOML file that maps the model's classes to the dataset's.")
-@click.option("--fps", type=Number(0.1, 10_000), help="Replay frames at this rate, and count missed deadlines.")
+@click.option("--fps", type=float, help="Replay frames at this rate, and count missed deadlines.")
+@click.option("--timed-frames", type=int, help="Time this many frames, in a pass of their own.")
 @click.option(
-    "--timed-frames", type=click.IntRange(1, 1_000_000), help="Time this many frames, in a pass of their own."
-)
-@click.option(
-    "--timeout", type=Number(1, 86_400), default=300, help="Seconds of silence after which a runtime has hung."
+    "--timeout", type=float, default=300, help="Seconds to wait for a runtime to load or to finish one frame."
 )
 @click.option("--gate", type=FILE, help="A TOML file of limits.")
 @click.option("--baseline", type=FILE, help="The JSON report of the last release, to compare with.")
 @click.option("--json", type=FILE, help="Write the report to this file.")
 @click.option("--html", type=FILE, help="Write it as one page.")
 @click.option("--junit", type=FILE, help="Write it as JUnit XML.")
-def bench(model: Path, pythons: tuple[str, ...], **request: Any) -> None:
+def bench(**arguments: Any) -> None:
     """Measure accuracy, parity and latency on each runtime, and judge them."""
-    from ads.bench import harness, junit, plan, report
-    from ads.bench.page.render import write_html
-
-    outputs = {name: path for name in _SUFFIXES if (path := request.pop(name)) is not None}
-    _require_report_paths(outputs, request["baseline"])
     with progress_bar() as progress:
-        run = harness.bench(model, plan.Request(pythons=dict(map(_parse_python, pythons)), **request), progress)
-    if "json" in outputs:
-        report.write_json(run.report, outputs["json"])
-    if "junit" in outputs:
-        junit.write_junit(run.report, outputs["junit"])
-    if "html" in outputs:
-        write_html(run, outputs["html"])
-    show_report(run.report)
-    raise click.exceptions.Exit(run.report.exit_code)
+        report = ads.bench_model(**arguments, progress=progress)
+    show_report(report)
+    raise click.exceptions.Exit(report.exit_code)
 
 
-def _require_report_paths(outputs: dict[str, Path], baseline: Path | None) -> None:
-    places = [path.resolve() for path in (*outputs.values(), baseline) if path is not None]
-    if len(set(places)) < len(places):
-        raise InputError("Two of --json, --html, --junit and --baseline name one file. Give each its own.")
-    for name, path in outputs.items():
-        if str(path) == "-":
-            raise InputError(f"The table goes to stdout. Give --{name} a file.")
-        files.require_writable_file(path)
-        if path.suffix.lower() != _SUFFIXES[name] and path.exists() and path.stat().st_size:
-            raise InputError(
-                f"The report would replace {path}, which is no {_SUFFIXES[name]} file. Choose another name."
-            )
+def show_report(report: "ads.Report") -> None:
+    from ads.bench import figures
 
-
-def _parse_python(text: str) -> tuple[str, Path]:
-    name, _, path = text.partition("=")
-    if not (name.strip() and path):
-        raise InputError(f"--python {text} names no runtime and path. Write, for example, ipex=.venv-ipex.")
-    return name.strip(), Path(path)
+    results = report.results
+    say(f"{max(result.frames for result in results)} frames of {report.data}; reference: {report.reference or 'none'}")
+    sections = []
+    for name in report.head_names:
+        of_head = [result.figures_of(name) for result in results]
+        classes = [(f"  {title}", cells) for title, cells in figures.class_rows(of_head)]
+        sections.append([*figures.of_head(name, figures.accuracy_rows(of_head)), *classes])
+        sections.append(figures.of_head(name, figures.parity_rows(of_head)))
+    listed = table([""], [f"{result.label}\n{result.variant}" for result in results])
+    for rows in (*sections, figures.resource_rows(results)):
+        listed.add_section()
+        for title, cells in rows:
+            listed.add_row(title, *cells)
+    show_table(listed)
+    say_all((f"Skipped {name}: {reason}" for name, reason in report.skipped.items()), "dim")
+    say_all(report.notes, "yellow")
+    say_all(report.reasons(), "red")
+    say(report.verdict, "bold green" if report.passed else "bold red")

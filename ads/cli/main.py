@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from ads.base.arguments import named_as_flags
 from ads.base.errors import AdsError, CheckFailedError, NonFiniteError, first_line
 from ads.cli.bench import bench
 from ads.cli.data import data
@@ -13,6 +14,7 @@ from ads.cli.demo import demo
 from ads.cli.diff import diff
 from ads.cli.doctor import doctor
 from ads.cli.export import export
+from ads.cli.info import info
 from ads.cli.models import models
 from ads.cli.predict import predict
 from ads.cli.signals import on_termination
@@ -22,7 +24,8 @@ from ads.cli.train import train
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with on_termination(lambda number: sys.exit(128 + number)):  # Leaving this way removes the drafts.
+            # Leaving by `sys.exit` removes the drafts.
+            with named_as_flags(), on_termination(lambda number: sys.exit(128 + number)):
                 return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
@@ -45,7 +48,7 @@ def _explain(error: Exception) -> str:
 
 @click.group(
     cls=_Commands,
-    commands=[demo, data, models, train, export, bench, diff, predict, doctor],
+    commands=[demo, data, models, train, export, info, bench, diff, predict, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100},
 )
 @click.version_option(package_name="ads-toolchain")
@@ -54,6 +57,5 @@ def main() -> None:
 
     Start with `ads demo`. Exit codes: 0 passed, 1 a check failed, 2 could not run.
     """
-    # OpenCV and FFmpeg would print their own complaints beside our one message.
+    # OpenCV would print its own complaints beside our one message.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 @contextmanager
 def on_termination(action: Callable[[int], None], interrupt_too: bool = False) -> Iterator[None]:
     """Call `action` with the signal's number. One that is ignored, as under nohup, stays ignored."""
-    names = ["SIGTERM", "SIGHUP", *["SIGINT"] * interrupt_too]
+    names = ["SIGTERM", "SIGHUP", "SIGINT"] if interrupt_too else ["SIGTERM", "SIGHUP"]
     before = {
         number: signal.signal(number, lambda number, frame: action(number))
         for number in signal.Signals

@@ -1,6 +1,6 @@
 """Messages and progress bars. Results go to stdout, and progress to stderr."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import rich.progress
@@ -20,8 +20,13 @@ def say(text: str = "", style: str | None = None) -> None:
     console().print(text, style=style, soft_wrap=True)
 
 
+def say_all(lines: Iterable[str], style: str | None = None) -> None:
+    for line in lines:
+        say(line, style)
+
+
 def table(words: Sequence[str], figures: Sequence[str]) -> Table:
-    """With these headings: columns of words, then columns of figures."""
+    """Make a table with these headings: columns of words, then columns of figures."""
     return Table(*words, *(Column(heading, justify="right") for heading in figures), box=box.SIMPLE_HEAD)
 
 
@@ -48,7 +53,8 @@ def progress_bar(redirect_stdout: bool = True) -> Iterator[Progress]:
         redirect_stdout=redirect_stdout and console().is_terminal,
         disable=not errors.is_terminal,
     )
-    task, current = bar.add_task("Starting", total=1), ""
+    task = bar.add_task("Starting", total=1)
+    current = ""
 
     def report(stage: str, fraction: float) -> None:
         nonlocal current

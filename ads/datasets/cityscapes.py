@@ -10,24 +10,28 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from ads.base import files
+from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.datasets import known
-from ads.datasets.dataset import Dataset, Frames, ImageFiles, LabelledFiles
+from ads.datasets.dataset import Dataset, FrameFiles, Frames, frames_with_masks
 from ads.datasets.label_choice import LabelChoice
 from ads.datasets.pairing import pair
 from ads.datasets.schemes import Scheme
 from ads.imaging.images import IGNORE, Mask, subfolders, walk_images
-from ads.spec.card import MAX_SIDE
+from ads.spec.frame import MAX_SIDE
 
 _CREDIT = "Cityscapes, labelled by Cordts and others. No commercial use."
 _SPLITS = ("train", "val", "test")
 _LABEL_FILE = re.compile(r"([^.].*)_gtfine_(labelids\.png|labeltrainids\.png|polygons\.json)")
 _BEST_LAST = ("polygons.json", "labeltrainids.png", "labelids.png")
+# Training ids have lost all but 19 classes, so for any other scheme they are the last resort.
+_BEST_LAST_FOR_ALL_IDS = ("labeltrainids.png", "polygons.json", "labelids.png")
 _UNDRAWN = "license plate"
 
 
 def recognise(root: Path, choice: LabelChoice) -> Dataset | None:
-    frames, labels = _find(root, "leftimg8bit"), _find(root, "gtfine")
+    frames = _find(root, "leftimg8bit")
+    labels = _find(root, "gtfine")
     if frames is None and labels is None:
         return None
     if frames is None or labels is None:
@@ -61,19 +65,26 @@ def _open(description: str, scheme: Scheme, frame_folder: Path, label_folder: Pa
     frames = {path: path.stem.lower().removesuffix("_leftimg8bit") for path in walk_images(frame_folder)}
     if not frames:
         raise InputError(f"{frame_folder} holds no images. Unpack the archive again.")
-    paths = (*label_folder.glob("*"), *label_folder.glob("*/*"))
-    found = [(match, path) for path in paths if (match := _LABEL_FILE.fullmatch(path.name.lower()))]
-    # Training ids have lost all but 19 classes, so for any other scheme they are the last resort.
-    order = _BEST_LAST if scheme is known.CITYSCAPES else (_BEST_LAST[1], _BEST_LAST[0], _BEST_LAST[2])
-    best = {match[1]: path for match, path in sorted(found, key=lambda each: order.index(each[0][2]))}
+    best = _best_label_files(label_folder, scheme)
     if frame_folder.name.lower() == "test" and not (best and _is_labelled(min(best.values()))):
-        return ImageFiles(f"{description}, whose labels are not public", list(frames))
+        return FrameFiles(f"{description}, whose labels are not public", list(frames))
     pairing = pair(frames, {path: key for key, path in best.items()}, frame_folder, label_folder)
-    return LabelledFiles(description, scheme.labels, pairing.pairs, partial(_read, scheme), pairing.problems)
+    return frames_with_masks(description, scheme.labels, pairing.pairs, partial(_read, scheme), pairing.problems)
+
+
+def _best_label_files(folder: Path, scheme: Scheme) -> dict[str, Path]:
+    """Return one label file for each frame's name, in the form that suits the scheme best."""
+    order = _BEST_LAST if scheme is known.CITYSCAPES else _BEST_LAST_FOR_ALL_IDS
+    found = []
+    for path in (*folder.glob("*"), *folder.glob("*/*")):
+        if match := _LABEL_FILE.fullmatch(path.name.lower()):
+            found.append((order.index(match[2]), match[1], path))
+    found.sort(key=lambda each: each[0])
+    return {name: path for _, name, path in found}
 
 
 def _is_labelled(path: Path) -> bool:
-    """The published `test` marks only the car itself and the frame's border."""
+    """Tell whether any pixel is scored. The published `test` marks only the car itself and the frame's border."""
     return bool((_read(known.CITYSCAPES, path) != IGNORE).any())
 
 
@@ -85,7 +96,7 @@ def _read(scheme: Scheme, path: Path) -> Mask:
     if scheme is not known.CITYSCAPES:
         raise InputError(
             f"{path} holds the 19 training classes, and {scheme.name} needs all ids. "
-            "Add the labelIds or polygon files, or use --labels cityscapes."
+            f"Add the labelIds or polygon files, or use {option('labels', 'cityscapes')}."
         )
     return known.CITYSCAPES_TRAIN_IDS.read_mask(path)
 
@@ -104,15 +115,17 @@ class _Polygons(msgspec.Struct, rename={"width": "imgWidth", "height": "imgHeigh
 
 
 def _draw_polygons(path: Path) -> Mask:
-    """With Pillow and in the file's order, as the published masks were drawn."""
+    """Draw the ids with Pillow and in the file's order, as the published masks were drawn."""
     try:
         drawing = msgspec.json.decode(files.read_bytes(path), type=_Polygons)
     except msgspec.DecodeError as error:
         raise InputError(f"{path} is no Cityscapes polygon file ({error}). Replace it with a whole copy.") from error
-    if not 1 <= min(size := (drawing.width, drawing.height)) <= max(size) <= MAX_SIDE:
+    size = (drawing.width, drawing.height)
+    if min(size) < 1 or max(size) > MAX_SIDE:
         raise InputError(f"{path} has the size {size[0]}x{size[1]}. Keep each side between 1 and {MAX_SIDE}.")
     ids = {name: id for id, name in enumerate(known.CITYSCAPES_34.labels.names)}
-    pen = ImageDraw.Draw(image := Image.new("L", size, ids["unlabeled"]))
+    image = Image.new("L", size, ids["unlabeled"])
+    pen = ImageDraw.Draw(image)
     for each in drawing.objects:
         name = each.label if each.label in ids else each.label.removesuffix("group")
         if each.deleted or name == _UNDRAWN:

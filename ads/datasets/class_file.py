@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ads.base import files
+from ads.base.arguments import option
 from ads.base.errors import InputError
-from ads.datasets.schemes import VOID, Colour, Row, Scheme
-from ads.spec.card import MAX_CLASSES, Labels
+from ads.datasets.schemes import VOID, Row, Scheme
+from ads.spec.labels import MAX_CLASSES, Colour, Labels
 
 _FILE_NAME = re.compile(r"_?(class(es)?|labels?)[-_ ]?(names|dict|colou?rs|map)?\.(txt|csv|tsv)", re.IGNORECASE)
 _MAX_BYTES = 100_000
@@ -54,30 +55,33 @@ _LAYOUTS = {
 def find_class_file(folder: Path) -> Path | None:
     found = sorted(path for path in folder.iterdir() if _FILE_NAME.fullmatch(path.name) and path.is_file())
     if len(found) > 1:
-        raise InputError(f"Both {found[0]} and {found[1]} may list the classes. Name one with --labels.")
+        raise InputError(f"Both {found[0]} and {found[1]} may list the classes. Name one with {option('labels')}.")
     return found[0] if found else None
 
 
 def read_class_file(path: Path) -> Scheme:
     rows = [replace(row, name=VOID) if row.name.lower() in _VOID_NAMES else row for row in read_rows(path)]
-    if not 2 <= (count := len({row.name for row in rows} - {VOID})) <= MAX_CLASSES:
-        raise InputError(f"{path} must name 2 to {MAX_CLASSES} classes, and names {count}. {_EXAMPLE}")
+    _check_count(path, len({row.name for row in rows} - {VOID}), fewest=2)
     return Scheme.of(str(path), rows)
 
 
 def read_model_classes(path: Path, fewest: int = 2) -> Labels:
-    """One for each of a model's outputs, so here `void` is a class like any other."""
+    """Read one class for each of a model's outputs, so here `void` is a class like any other."""
     rows = read_rows(path)
     ids = [row.id for row in rows if row.id is not None]
     if len({row.name for row in rows}) < len(rows) or sorted(ids) != list(range(len(ids))):
         raise InputError(f"{path} must list the model's outputs: each name once, with no ids or with ids from 0 up.")
-    if not fewest <= len(rows) <= MAX_CLASSES:
-        raise InputError(f"{path} must name {fewest} to {MAX_CLASSES} classes, and names {len(rows)}. {_EXAMPLE}")
+    _check_count(path, len(rows), fewest)
     return Scheme.of(str(path), sorted(rows, key=lambda row: row.id or 0), void=None).labels
 
 
+def _check_count(path: Path, count: int, fewest: int) -> None:
+    if not fewest <= count <= MAX_CLASSES:
+        raise InputError(f"{path} must name {fewest} to {MAX_CLASSES} classes, and names {count}. {_EXAMPLE}")
+
+
 def read_rows(path: Path) -> list[Row]:
-    """Every line must have the form that most have, so that a slip is never read as part of a name."""
+    """Read a row from each line. All must have the form that most have, so that no slip becomes part of a name."""
     lines = _lines(path)
     fields = {number: _Fields(text) for number, text in lines.items()}
     if not fields:
@@ -85,7 +89,8 @@ def read_rows(path: Path) -> list[Row]:
     layout = Counter(each.layout for each in reversed(fields.values())).most_common(1)[0][0]
     # In "lane 1", "lane 2", the numbers are what tells the classes apart.
     numbered_names = layout == ("", "n") and len({each.name for each in fields.values()}) == 1
-    if numbered_names or (layout == ("", "") and all(len("".join(each.layout)) < 2 for each in fields.values())):
+    only_names = layout == ("", "") and all(len(each.values) < 2 for each in fields.values())
+    if numbered_names or only_names:
         return _checked(path, _bare_names(path, lines, fields))
     for number, each in list(fields.items()):  # Titles and headers come first, and have no values.
         is_heading = _HEADING.fullmatch(lines[number])
@@ -119,13 +124,21 @@ class _Fields:
         text = re.sub(r"(?<=\s)(-+|\u2013|[-=]>)(?=\s)|\brgb(?=\s*\()", " ", text, flags=re.IGNORECASE)
         words = list(re.finditer(rf""""[^"]*"|'[^']*'(?!\w)|(?:(?!{_SEPARATORS}).)+""", text))
         kinds = "".join(_kind(word[0]) for word in words)
-        start, end = kinds.find("w"), kinds.rfind("w") + 1
-        self.layout = (kinds[:start], kinds[end:]) if end else (kinds, "")
-        self.values = [word[0] for word in (words[:start] + words[end:] if end else words)]
-        name = text[words[start].start() : words[end - 1].end()] if end else ""
+        if "w" not in kinds:
+            self.layout = (kinds, "")
+            self.values = [word[0] for word in words]
+            self.has_stray_value = False
+            self.name = ""
+            return
+        start, end = kinds.index("w"), kinds.rindex("w") + 1
+        self.layout = (kinds[:start], kinds[end:])
+        self.values = [word[0] for word in words[:start] + words[end:]]
+        name = text[words[start].start() : words[end - 1].end()]
         # Another column, such as a category, which would else become part of the name.
         self.has_stray_value = end - start > 1 and (set(kinds[start:end]) != {"w"} or bool(_STRAY_VALUE.search(name)))
-        self.name = _unquoted(name + ")" * (name.count("(") > name.count(")")))
+        if name.count("(") > name.count(")"):  # The closing bracket was taken for a separator.
+            name += ")"
+        self.name = _unquoted(name)
 
 
 def _kind(word: str) -> str:
@@ -139,7 +152,7 @@ def _unquoted(name: str) -> str:
 
 
 def _lines(path: Path) -> dict[int, str]:
-    """By their numbers, without comments and empty rows."""
+    """Return the file's lines by their numbers, without comments and empty rows."""
     if path.suffix.lower() in (".json", ".xlsx", ".xml"):
         raise InputError(f"{path} is no plain list. {_EXAMPLE}")
     lines: dict[int, str] = {}
@@ -155,18 +168,19 @@ def _lines(path: Path) -> dict[int, str]:
 
 
 def _bare_names(path: Path, lines: dict[int, str], fields: dict[int, _Fields]) -> dict[int, Row]:
-    """Here a title cannot be told by its lack of values, and would shift every id by one."""
+    """Read each line as a name. A title cannot be told by its lack of values here, and would shift every id by one."""
     numbers = list(lines)
     # labelme's lists start with __ignore__, which has the id -1.
     while numbers and (_HEADING.fullmatch(_unquoted(lines[numbers[0]])) or lines[numbers[0]] == "__ignore__"):
         del numbers[0]
-    if len(numbers) == len(lines) > 2 and numbers[0] + 1 < numbers[1] and numbers[-1] - numbers[1] == len(numbers) - 2:
+    if len(numbers) == len(lines) and _only_first_stands_apart(numbers):
         raise InputError(
             f"{path}, line {numbers[0]}: {lines[numbers[0]]!r} may be a title or a class. "
             "Start it with # or remove the empty line below it."
         )
     for number in numbers:
-        text, each = lines[number], fields[number]
+        text = lines[number]
+        each = fields[number]
         if each.has_stray_value or "h" in "".join(each.layout) or (each.values and _STRAY_VALUE.search(text)):
             raise InputError(
                 f"{path}, line {number}: {text!r} is more than a name. Give every line the same form. {_EXAMPLE}"
@@ -174,25 +188,40 @@ def _bare_names(path: Path, lines: dict[int, str], fields: dict[int, _Fields]) -
     return {number: Row(_unquoted(lines[number])) for number in numbers}
 
 
+def _only_first_stands_apart(numbers: Sequence[int]) -> bool:
+    """Tell whether these line numbers have a gap after the first, and no other."""
+    if len(numbers) < 3:
+        return False
+    first, *rest = numbers
+    return first + 1 < rest[0] and rest[-1] - rest[0] == len(rest) - 1
+
+
 def _row(name: str, values: Sequence[str], roles: str, place: str) -> Row:
-    numbers = {
-        role: [int(float(each)) for each, has in zip(values, roles, strict=True) if has == role] for role in "ic"
-    }
-    channels = bytes.fromhex(re.sub("^(#|0[xX])", "", values[roles.index("h")]))[:3] if "h" in roles else numbers["c"]
-    if not (all(0 <= each <= 255 for each in channels) and all(0 <= each <= 65535 for each in numbers["i"])):
+    id = None
+    channels: list[int] = []
+    for value, role in zip(values, roles, strict=True):
+        if role == "i":
+            id = int(float(value))
+        elif role == "c":
+            channels.append(int(float(value)))
+        else:
+            channels = list(bytes.fromhex(re.sub("^(#|0[xX])", "", value))[:3])
+    if any(not 0 <= each <= 255 for each in channels) or (id is not None and not 0 <= id <= 65535):
         raise InputError(f"{place}: a value is out of range. Colours run from 0 to 255, and ids from 0 to 65535.")
     colour: Colour | None = (channels[0], channels[1], channels[2]) if channels else None
-    return Row(name, next(iter(numbers["i"]), None), colour)
+    return Row(name, id, colour)
 
 
 def _checked(path: Path, rows: dict[int, Row]) -> list[Row]:
-    """Rows with values may share a name, in any letter case, which merges them."""
+    """Refuse repeated rows. Rows with values may share a name, in any letter case, which merges them."""
     seen: dict[tuple[str, object], int] = {}
     spelling: dict[str, str] = {}
     for number, row in rows.items():
         spelling.setdefault(row.name.lower(), row.name)
         values: list[tuple[str, object]] = [("id", row.id), ("colour", row.colour_rgb)]
-        for key in [pair for pair in values if pair[1] is not None] or [("name", row.name.lower())]:
-            if (first := seen.setdefault(key, number)) != number and key[1] not in _VOID_NAMES:
-                raise InputError(f"{path}, lines {first} and {number}, have the same {key[0]}. Change one of them.")
+        given = [(what, value) for what, value in values if value is not None]
+        for what, value in given or [("name", row.name.lower())]:
+            first = seen.setdefault((what, value), number)
+            if first != number and value not in _VOID_NAMES:
+                raise InputError(f"{path}, lines {first} and {number}, have the same {what}. Change one of them.")
     return [replace(row, name=spelling[row.name.lower()]) for row in rows.values()]

@@ -10,13 +10,15 @@ import msgspec
 
 from ads.base import files
 from ads.base.errors import InputError
-from ads.datasets.dataset import BoxedFiles, Dataset, Frames
+from ads.datasets.dataset import Dataset, Frames, frames_with_boxes
 from ads.datasets.label_choice import LabelChoice
+from ads.datasets.label_types import BOX_LABELS
 from ads.datasets.layout import split_named
 from ads.datasets.schemes import Row, Scheme
 from ads.imaging.boxes import Boxes
 from ads.imaging.images import subfolders
-from ads.spec.card import MAX_CLASSES, Size
+from ads.spec.frame import Size
+from ads.spec.labels import MAX_CLASSES
 
 _CREDIT = "COCO, labelled by the COCO Consortium. Each photo has its own Flickr licence."
 _NAME = re.compile(
@@ -55,7 +57,7 @@ class _File:
     annotations: list[_Annotation]
 
     def classes(self) -> list[_Category]:
-        """In the order of their ids. Roboflow adds a parent of all the others, which no box has."""
+        """Return the categories by id, without the parent of all others that Roboflow adds and no box has."""
         used = {each.category_id for each in self.annotations}
         parents = {each.supercategory for each in self.categories if each.supercategory != "none"}
         unused_roots = [each for each in self.categories if each.supercategory == "none" and each.id not in used]
@@ -64,32 +66,37 @@ class _File:
 
 
 def recognise(root: Path, choice: LabelChoice) -> Dataset | None:
-    if not (found := _find(root)):
+    found = _find(root)
+    if not found:
         return None
     smallest = min(found.values(), key=lambda path: path.stat().st_size)
     categories = _read(smallest).classes()
-    if not 1 <= len({each.name for each in categories}) == len(categories) <= MAX_CLASSES:
+    names = [each.name for each in categories]
+    if not 1 <= len(names) <= MAX_CLASSES or len(set(names)) < len(names):
         raise InputError(f"{smallest} must have 1 to {MAX_CLASSES} categories, each with a name of its own.")
-    scheme = Scheme.of(str(smallest), (Row(each.name) for each in categories), void=None)
+    scheme = Scheme.of(str(smallest), map(Row, names), void=None)
     splits = {name: partial(_open, root, name, path, scheme) for name, path in found.items()}
     is_coco = len(categories) == 80 and categories[-1].id == 90
-    return Dataset(root, "COCO JSON", scheme, splits, _CREDIT if is_coco else None, task="detection")
+    return Dataset(root, "COCO JSON", scheme, splits, _CREDIT if is_coco else None, label_type=BOX_LABELS)
 
 
 def _find(root: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
-    for folder in (
-        root,
-        *(each for each in subfolders(root) if each.name.lower() == "annotations" or split_named(each.name)),
-    ):
+    inner = [each for each in subfolders(root) if each.name.lower() == "annotations" or split_named(each.name)]
+    for folder in (root, *inner):
+        folder_split = None if folder == root else split_named(folder.name)
         for path in sorted(folder.glob("*.[jJ][sS][oO][nN]")):
-            if not (match := _NAME.fullmatch(path.name.lower())):
+            match = _NAME.fullmatch(path.name.lower())
+            if not match:
                 continue
             split = split_named(match["split"] or "")
-            if split or (match[1] and match["split"] in (None, "default")):
-                split = split or (split_named(folder.name) if folder != root else None) or "train"
-                if (twin := found.setdefault(split, path)) != path:
-                    raise InputError(f"Both {twin} and {path} may label {split}. Move one of them away.")
+            if not split and match[1] and match["split"] in (None, "default"):  # As in "annotations.json".
+                split = folder_split or "train"
+            if not split:
+                continue
+            if split in found:
+                raise InputError(f"Both {found[split]} and {path} may label {split}. Move one of them away.")
+            found[split] = path
     return found
 
 
@@ -106,7 +113,8 @@ def _read_version(path: Path, modified_ns: int) -> _File:
 
 
 def _open(root: Path, split: str, path: Path, scheme: Scheme) -> Frames:
-    stored, names = _read(path), scheme.labels.names
+    stored = _read(path)
+    names = scheme.labels.names
     categories = stored.classes()
     if unknown := [each.name for each in categories if each.name not in names]:
         raise InputError(f"{path} has the category {unknown[0]!r}, and {scheme.name} has not. Give both the same ones.")
@@ -136,7 +144,8 @@ def _open(root: Path, split: str, path: Path, scheme: Scheme) -> Frames:
         )
 
     missing = [f"{frame}, which {path} lists, is missing. Add it." for frame in images if not frame.is_file()]
-    return BoxedFiles(f"{root} ({split})", scheme.labels, sorted(filter(Path.is_file, images)), read_boxes, missing)
+    present = sorted(filter(Path.is_file, images))
+    return frames_with_boxes(f"{root} ({split})", scheme.labels, present, read_boxes, missing)
 
 
 def _frame_folder(root: Path, split: str, path: Path, first: str) -> Path:

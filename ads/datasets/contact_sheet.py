@@ -5,32 +5,29 @@ from collections.abc import Iterable
 import numpy as np
 
 from ads.datasets.dataset import Sample
-from ads.imaging.drawing import colourise, draw_boxes, overlay, sheet
-from ads.imaging.images import Frame, resize_frame, resize_nearest, size_of
-from ads.spec.card import Labels, Size
+from ads.datasets.label_types import LabelType
+from ads.imaging.drawing import sheet
+from ads.imaging.images import Frame, resize_frame, size_of
+from ads.spec.frame import Size
+from ads.spec.labels import Labels
 
-_CELL = Size(320, 240)
-
-
-def contact_sheet(title: str, samples: Iterable[Sample], labels: Labels) -> Frame:
-    """A mask that is shifted or mirrored shows in the overlay."""
-    rows = [_row(sample, labels) for sample in samples]
-    cell = Size(*np.max([size_of(row[0]) for row in rows], axis=0).tolist())
-    headings = ["frame", "mask (void is black)", "both"] if len(rows[0]) == 3 else ["frame", "boxes (thin if ignored)"]
-    return sheet(title, headings, [[_on_paper(picture, cell) for picture in row] for row in rows], labels)
+_PAGE_WIDTH = 960
 
 
-def _row(sample: Sample, labels: Labels) -> list[Frame]:
-    width, height = size_of(sample.frame_bgr)
-    scale = min(_CELL.width / width, _CELL.height / height) * (1 if sample.boxes is None else 1.5)
-    frame_bgr = resize_frame(
-        sample.frame_bgr, size := Size(max(1, round(width * scale)), max(1, round(height * scale)))
-    )
-    if sample.boxes is not None:
-        return [frame_bgr, draw_boxes(frame_bgr, sample.boxes.scaled(scale, scale), labels)]
-    assert sample.mask is not None
-    mask = resize_nearest(sample.mask, size)
-    return [frame_bgr, colourise(mask, labels), overlay(frame_bgr, mask, labels, 0.5, legend=False)]
+def contact_sheet(title: str, samples: Iterable[Sample], label_type: LabelType, labels: Labels) -> Frame:
+    """Draw the page. A mask that is shifted or mirrored shows in the overlay."""
+    headings = ["frame", *label_type.headings]
+    cell_width = _PAGE_WIDTH // len(headings)
+    cell_height = cell_width * 3 // 4
+    rows = []
+    for sample in samples:
+        size = size_of(sample.frame_bgr)
+        scale = min(cell_width / size.width, cell_height / size.height)
+        shown_size = Size(max(1, round(size.width * scale)), max(1, round(size.height * scale)))
+        frame_bgr = resize_frame(sample.frame_bgr, shown_size)
+        rows.append([frame_bgr, *label_type.pictures(frame_bgr, sample.truth, size, labels)])
+    largest = Size(*np.max([size_of(row[0]) for row in rows], axis=0).tolist())
+    return sheet(title, headings, [[_on_paper(picture, largest) for picture in row] for row in rows], labels)
 
 
 def _on_paper(picture: Frame, size: Size) -> Frame:

@@ -7,87 +7,98 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ads.base.arguments import option
 from ads.base.errors import InputError
+from ads.datasets.label_types import BOX_LABELS, MASK_LABELS, LabelType
 from ads.datasets.schemes import Scheme
 from ads.imaging.boxes import Boxes
-from ads.imaging.images import IGNORE, Frame, Mask, read_frame, size_of, subfolders, walk_images
-from ads.spec.card import Card, Labels, Size, Task
+from ads.imaging.images import Frame, Mask, read_frame, size_of, subfolders, walk_images
+from ads.spec.card import HeadCard
+from ads.spec.frame import Size
+from ads.spec.kinds import task_of
+from ads.spec.labels import Labels
 
 
 @dataclass(frozen=True)
 class Sample:
     name: str
     frame_bgr: Frame
-    mask: Mask | None = None
-    boxes: Boxes | None = None
+    truth: Any = None
+    """The frame's labels, in the form that their `LabelType` has."""
 
     @property
     def printable_name(self) -> str:
         """A file's name need not be Unicode."""
         return self.name.encode(errors="backslashreplace").decode()
 
-    def label_bytes(self) -> bytes:
-        parts = (self.mask,) if self.boxes is None else (self.boxes.xyxy, self.boxes.class_ids, self.boxes.ignored)
-        return b"".join(part.tobytes() for part in parts if part is not None)
 
-    def class_counts(self) -> NDArray[np.int64]:
-        """Of pixels or of boxes, by id. What is void or ignored is at `IGNORE`."""
-        ids = self.mask if self.boxes is None else np.where(self.boxes.ignored, IGNORE, self.boxes.class_ids)
-        return np.bincount([] if ids is None else ids.ravel(), minlength=IGNORE + 1).astype(np.int64)
+@dataclass(frozen=True)
+class Labelling:
+    """How some frames are labelled."""
+
+    type: LabelType
+    labels: Labels
+
+    def why_not_for(self, head: HeadCard, description: str, is_mapped: bool = False) -> str | None:
+        """Say why a head cannot be scored against these labels. With a class map, their classes may differ."""
+        if self.type.kind != head.kind:
+            return (
+                f"{description} is labelled for {task_of(self.type.kind)}, and the model is for {task_of(head.kind)}. "
+                "Give data for its task, or a folder of frames without labels."
+            )
+        if not is_mapped and not self.labels.means_the_same(head.labels):
+            return (
+                f"The model's classes ({', '.join(head.labels.names)}) differ from those of "
+                f"{description} ({', '.join(self.labels.names)}). Give {option('labels')}, "
+                f"or to bench a {option('class_map')}; or use a folder of frames without labels."
+            )
+        return None
 
 
 class Frames(Sequence[Sample]):
-    """Samples in a fixed order. With `labels`, each has a mask or boxes, as `task` says."""
+    """Samples in a fixed order. If there is a `labelling`, each has its truth."""
 
     description: str
-    labels: Labels | None = None
-    task: Task = "segmentation"
+    labelling: Labelling | None = None
     problems: Sequence[str] = ()
     """A message for each file that was left out, for want of its partner."""
 
     @abstractmethod
     def read(self, index: int) -> Sample: ...
 
+    def path_of(self, index: int) -> Path | None:
+        """Return the frame's file, if it has one of its own."""
+        return None
+
     def __getitem__(self, index: Any) -> Any:
         chosen = range(len(self))[index]
-        return _Subset(self, chosen) if isinstance(chosen, range) else self.read(chosen)
+        return self.only(chosen) if isinstance(chosen, range) else self.read(chosen)
 
     def __iter__(self) -> Iterator[Sample]:
         return map(self.read, range(len(self)))
 
     def spread(self, count: int | None) -> "Frames":
-        """At most `count` samples, evenly spaced, since neighbouring frames look alike."""
+        """Take at most `count` samples, evenly spaced, since neighbouring frames look alike."""
         if count is None or count >= len(self):
             return self
-        return self.only(np.linspace(0, len(self) - 1, count).round().astype(int).tolist())
+        return self.only(evenly_spaced(len(self), count))
 
     def only(self, indices: Sequence[int]) -> "Frames":
         return _Subset(self, indices)
 
-    def require_task(self, task: Task) -> None:
-        if self.labels is not None and self.task != task:
-            raise InputError(
-                f"{self.description} is labelled for {self.task}, and the model is for {task}. "
-                "Give data for its task, or a folder of frames without labels."
-            )
 
-    def require_labels(self, card: Card) -> None:
-        """Refuse to score a model against labels that mean something else."""
-        self.require_task(card.task)
-        if self.labels is not None and not self.labels.means_the_same(model_labels := card.labels):
-            raise InputError(
-                f"The model's classes ({', '.join(model_labels.names)}) differ from those of "
-                f"{self.description} ({', '.join(self.labels.names)}). "
-                "Give --labels, or to bench a --class-map; or use a folder of frames without labels."
-            )
+def evenly_spaced(length: int, count: int) -> list[int]:
+    """Return at most `count` of the places in a sequence of that length."""
+    return np.linspace(0, length - 1, min(count, length)).round().astype(int).tolist()
 
 
 class _Subset(Frames):
     def __init__(self, whole: Frames, indices: Sequence[int]) -> None:
-        self.description, self.labels, self.task = whole.description, whole.labels, whole.task
-        self._whole, self._indices = whole, indices
+        self.description = whole.description
+        self.labelling = whole.labelling
+        self._whole = whole
+        self._indices = indices
 
     def __len__(self) -> int:
         return len(self._indices)
@@ -95,94 +106,81 @@ class _Subset(Frames):
     def read(self, index: int) -> Sample:
         return self._whole.read(self._indices[index])
 
-
-class ImageFiles(Frames):
-    """Image files without labels."""
-
-    def __init__(self, description: str, paths: Sequence[Path]) -> None:
-        self.description, self._paths = description, paths
-
-    def __len__(self) -> int:
-        return len(self._paths)
-
-    def read(self, index: int) -> Sample:
-        return Sample(self._paths[index].name, read_frame(self._paths[index]))
+    def path_of(self, index: int) -> Path | None:
+        return self._whole.path_of(self._indices[index])
 
 
-class LabelledFiles(Frames):
-    """Pairs of a frame file and a mask file."""
+class FrameFiles(Frames):
+    """Image files. `read_truth` takes a frame's file and its size, and returns its labels."""
 
     def __init__(
         self,
         description: str,
-        labels: Labels,
-        pairs: Sequence[tuple[Path, Path]],
-        read_mask: Callable[[Path], Mask],
-        problems: Sequence[str] = (),
-    ) -> None:
-        self.description, self.labels, self.problems = description, labels, problems
-        self._pairs, self._read_mask = pairs, read_mask
-        self._name = _namer([frame for frame, _ in pairs])
-
-    def __len__(self) -> int:
-        return len(self._pairs)
-
-    @property
-    def files(self) -> set[Path]:
-        return {frame for frame, _ in self._pairs}
-
-    def read(self, index: int) -> Sample:
-        frame_path, mask_path = self._pairs[index]
-        frame_bgr, mask = read_frame(frame_path), self._read_mask(mask_path)
-        if size_of(mask) != size_of(frame_bgr):
-            raise InputError(
-                f"The mask {mask_path} is {size_of(mask)}, but its frame {frame_path} is "
-                f"{size_of(frame_bgr)}. Give both the same size."
-            )
-        return Sample(self._name(index), frame_bgr, mask)
-
-
-class BoxedFiles(Frames):
-    """Frame files, and a function from such a file and its size to its boxes."""
-
-    task = "detection"
-
-    def __init__(
-        self,
-        description: str,
-        labels: Labels,
         paths: Sequence[Path],
-        read_boxes: Callable[[Path, Size], Boxes],
+        labelling: Labelling | None = None,
+        read_truth: Callable[[Path, Size], Any] = lambda path, size: None,
         problems: Sequence[str] = (),
     ) -> None:
-        self.description, self.labels, self.problems = description, labels, problems
-        self._paths, self._read_boxes, self.files = paths, read_boxes, set(paths)
-        self._name = _namer(paths)
+        self.description = description
+        self.labelling = labelling
+        self.problems = problems
+        self._paths = paths
+        self._read_truth = read_truth
+        self._has_twins = len({path.name.lower() for path in paths}) < len(paths)
 
     def __len__(self) -> int:
         return len(self._paths)
 
+    def path_of(self, index: int) -> Path:
+        return self._paths[index]
+
     def read(self, index: int) -> Sample:
-        frame_bgr = read_frame(path := self._paths[index])
-        return Sample(self._name(index), frame_bgr, boxes=self._read_boxes(path, size_of(frame_bgr)))
+        path = self._paths[index]
+        frame_bgr = read_frame(path)
+        # Names must differ, even where two folders hold a file of one name.
+        name = f"{index}-{path.parent.name}-{path.name}" if self._has_twins else path.name
+        return Sample(name, frame_bgr, self._read_truth(path, size_of(frame_bgr)))
 
 
-def _namer(paths: Sequence[Path]) -> Callable[[int], str]:
-    """Names must differ, even where two folders hold a file of one name."""
-    if len({path.name.lower() for path in paths}) == len(paths):
-        return lambda index: paths[index].name
-    return lambda index: f"{index}-{paths[index].parent.name}-{paths[index].name}"
+def frames_with_masks(
+    description: str,
+    labels: Labels,
+    pairs: Sequence[tuple[Path, Path]],
+    read_mask: Callable[[Path], Mask],
+    problems: Sequence[str] = (),
+) -> Frames:
+    """Open pairs of a frame's file and a mask's file."""
+    mask_paths = dict(pairs)
+
+    def read_truth(frame_path: Path, size: Size) -> Mask:
+        mask = read_mask(mask_paths[frame_path])
+        if size_of(mask) != size:
+            raise InputError(
+                f"The mask {mask_paths[frame_path]} is {size_of(mask)}, but its frame {frame_path} is {size}. "
+                "Give both the same size."
+            )
+        return mask
+
+    return FrameFiles(description, list(mask_paths), Labelling(MASK_LABELS, labels), read_truth, problems)
+
+
+def frames_with_boxes(
+    description: str,
+    labels: Labels,
+    paths: Sequence[Path],
+    read_boxes: Callable[[Path, Size], Boxes],
+    problems: Sequence[str] = (),
+) -> Frames:
+    return FrameFiles(description, paths, Labelling(BOX_LABELS, labels), read_boxes, problems)
 
 
 def shared_frames(train: Frames, val: Frames) -> str | None:
-    """A message, if the two splits have any."""
-    if (
-        isinstance(train, LabelledFiles | BoxedFiles)
-        and isinstance(val, LabelledFiles | BoxedFiles)
-        and (both := train.files & val.files)
-    ):
-        return f"{len(both)} frames, such as {min(both)}, are in both train and val. List each in one only."
-    return None
+    """Return a message if the two splits have frames in common."""
+    train_paths = set(map(train.path_of, range(len(train))))
+    both = [path for path in map(val.path_of, range(len(val))) if path is not None and path in train_paths]
+    if not both:
+        return None
+    return f"{len(both)} frames, such as {min(both)}, are in both train and val. List each in one only."
 
 
 @dataclass(frozen=True)
@@ -190,32 +188,32 @@ class Dataset:
     """A labelled dataset. A split is listed when it is opened, so one that is not used is never touched."""
 
     root: Path
-    kind: str
+    format: str
     scheme: Scheme
     splits: Mapping[str, Callable[[], Frames]]
     credit: str | None = None
     """Who labelled it, and on what terms. Weights that are trained on it carry this."""
     folders: tuple[Path, ...] = ()
-    """Those that frames and masks are read from."""
-    task: Task = "segmentation"
+    """Those that frames and labels are read from."""
+    label_type: LabelType = MASK_LABELS
 
     @property
     def labels(self) -> Labels:
         return self.scheme.labels
 
     def unread_folders(self) -> list[Path]:
-        """Those with images, at the top or beside the ones that are read."""
-        above = {parent for folder in self.folders for parent in folder.parents if parent.is_relative_to(self.root)}
-        others = (
-            {path for parent in above - set(self.folders) for path in subfolders(parent)} - above - set(self.folders)
-        )
-        return sorted(path for path in others if any(walk_images(path)))
+        """Return the folders with images that lie at the top, or beside the ones that are read."""
+        read = set(self.folders)
+        above = {parent for folder in read for parent in folder.parents if parent.is_relative_to(self.root)}
+        beside = {path for parent in above - read for path in subfolders(parent)}
+        return sorted(path for path in beside - above - read if any(walk_images(path)))
 
     def split(self, name: str) -> Frames:
         if name.lower() not in self.splits:
             raise InputError(f"{self.root} has no split {name!r}. It has: {', '.join(self.splits)}.")
         frames = self.splits[name.lower()]()
+        if len(frames.problems) > 1:
+            raise InputError(f"{frames.problems[0]} `ads data` lists {len(frames.problems) - 1} more.")
         if frames.problems:
-            more = len(frames.problems) - 1
-            raise InputError(frames.problems[0] + (f" `ads data` lists {more} more." if more else ""))
+            raise InputError(frames.problems[0])
         return frames

@@ -1,6 +1,9 @@
 """The label schemes of the public datasets."""
 
-from ads.datasets.schemes import VOID, Colour, Row, Scheme
+from dataclasses import replace
+
+from ads.datasets.schemes import VOID, Row, Scheme
+from ads.spec.labels import Colour
 
 # Each of the 11 classes: the colour it is drawn in, then those of the 32 original classes that it gathers.
 _CAMVID: dict[str, list[Colour]] = {
@@ -65,7 +68,7 @@ CITYSCAPES_TRAIN_IDS = Scheme.of(
     "cityscapes-train-ids", (Row(row.name, id, row.colour_rgb) for id, row in enumerate(_SCORED))
 )
 # Several ids share a colour, so colours cannot be read back.
-CITYSCAPES_34 = Scheme("cityscapes-34", (_whole := Scheme.of("", _ALL)).labels, _whole.ids, {})
+CITYSCAPES_34 = replace(Scheme.of("cityscapes-34", _ALL), colours={})
 
 _VOC = (
     "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike person "
@@ -74,8 +77,13 @@ _VOC = (
 
 
 def _voc_colour(id: int) -> Colour:
-    """The id's bits are dealt to red, green and blue in turn, from the top of each."""
-    red, green, blue = (sum((id >> (3 * turn + at) & 1) << (7 - turn) for turn in range(3)) for at in range(3))
+    """Deal the id's bits to red, green and blue in turn, from the top of each."""
+    red = green = blue = 0
+    for bit in (7, 6, 5):
+        red |= (id & 1) << bit
+        green |= (id >> 1 & 1) << bit
+        blue |= (id >> 2 & 1) << bit
+        id >>= 3
     return red, green, blue
 
 

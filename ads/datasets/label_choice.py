@@ -1,22 +1,38 @@
-"""Decides which scheme a dataset is read in."""
+"""Decides which scheme a dataset is read in, and reads the classes that a user gives for a model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ads.base.arguments import option
 from ads.base.errors import InputError
-from ads.datasets.class_file import find_class_file, read_class_file
+from ads.datasets.class_file import find_class_file, read_class_file, read_model_classes
 from ads.datasets.known import SCHEMES
-from ads.datasets.schemes import Scheme
-from ads.spec.card import Labels, Task
+from ads.datasets.schemes import Row, Scheme
+from ads.spec.labels import Labels
+
+GivenLabels = str | tuple[str, ...]
+"""A scheme's name, a class file's path, or the names of the classes."""
 
 
-def find_scheme(name_or_file: str) -> Scheme:
-    if name_or_file.lower() in SCHEMES:
-        return SCHEMES[name_or_file.lower()]
-    if not Path(name_or_file).is_file():
-        raise InputError(f"--labels {name_or_file} is neither a class file nor one of: {', '.join(SCHEMES)}.")
-    return read_class_file(Path(name_or_file))
+def find_scheme(given: GivenLabels) -> Scheme:
+    if not isinstance(given, str):
+        return Scheme.of("the model's classes", map(Row, given), void=None)
+    if given.lower() in SCHEMES:
+        return SCHEMES[given.lower()]
+    if not Path(given).is_file():
+        raise InputError(f"The labels {given} are neither a class file nor one of: {', '.join(SCHEMES)}.")
+    return read_class_file(Path(given))
+
+
+def model_labels(given: GivenLabels) -> Labels:
+    """Return one class for each of a model's output channels, so that here `void` is a class like any other."""
+    if not isinstance(given, str):
+        if not all(isinstance(name, str) and name.strip() for name in given) or len(set(given)) < len(given):
+            raise InputError(f"The labels are {list(given)!r}. Give each class a name of its own, in quotes.")
+    elif given.lower() not in SCHEMES and Path(given).is_file():
+        return read_model_classes(Path(given), fewest=1)
+    return find_scheme(given).labels
 
 
 @dataclass(frozen=True)
@@ -25,23 +41,29 @@ class LabelChoice:
     """A scheme's name or a class file. It always wins."""
     model: Labels | None = None
     """Of the schemes that a dataset offers, the one with these classes is taken."""
-    otherwise: str | None = None
-    """Like `asked`, for a dataset that offers none."""
-    task: Task | None = None
-    """Of a dataset with masks and boxes, which are read. By default, the masks."""
+    otherwise: GivenLabels | None = None
+    """It is used for a dataset that offers no scheme."""
+    kind: str | None = None
+    """Which labels are read, in a dataset that has several kinds. By default, the masks."""
 
     def choose(self, root: Path, built_in: Sequence[Scheme] = ()) -> Scheme:
         if self.asked is not None:
             return find_scheme(self.asked)
-        offered = [*([read_class_file(file)] if (file := find_class_file(root)) else []), *built_in]
-        if not offered and self.otherwise is not None:
+        offered = list(built_in)
+        class_file = find_class_file(root)
+        if class_file is not None:
+            offered.insert(0, read_class_file(class_file))
+        for scheme in offered:
+            if self.model is not None and scheme.labels.names == self.model.names:
+                return scheme
+        if offered:
+            return offered[0]
+        if self.otherwise is not None:
             return find_scheme(self.otherwise)
-        if not offered:
-            raise InputError(
-                f"{root} has frames and masks, but no class file. Write {root / 'classes.txt'} with one class a line, "
-                "as `road`, `road 7` or `road #804080`; or name a file or a scheme with --labels."
-            )
-        return next((each for each in offered if self.model and each.labels.names == self.model.names), offered[0])
+        raise InputError(
+            f"{root} has frames and masks, but no class file. Write {root / 'classes.txt'} with one class a line, "
+            f"as `road`, `road 7` or `road #804080`; or name a file or a scheme with {option('labels')}."
+        )
 
 
 DEFAULT = LabelChoice()

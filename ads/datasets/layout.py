@@ -13,8 +13,9 @@ WHOLE = ""
 """In place of a split's name, for folders that are not divided."""
 
 _SPLITS = {
-    split: rf"({names})(set|20\d\d)?"
-    for split, names in {"train": "train(ing)?", "val": "e?val(id(ation)?)?", "test": "test(ing)?"}.items()
+    "train": r"(train(ing)?)(set|20\d\d)?",
+    "val": r"(e?val(id(ation)?)?)(set|20\d\d)?",
+    "test": r"(test(ing)?)(set|20\d\d)?",
 }
 _ROLES = {
     "frames": "im(age|g)s?(dir)?|frames?|jpegimages|photos?|pictures?|rgb|inputs?|(701)?stillsrawfull",
@@ -36,41 +37,51 @@ def split_named(name: str) -> str | None:
 
 
 def find_places(root: Path) -> dict[str, Place]:
-    """By split. Empty unless there are both frames and masks."""
+    """Return the folders of each split. The result is empty unless there are both frames and masks."""
     found: dict[tuple[str, str], list[Path]] = {}
     for split, role, folder in named_folders(root):
         found.setdefault((split, role), []).append(folder)
-    if not any(role == "masks" and any(map(_has_images, found[split, role])) for split, role in found):
-        shared = {split: folders[0] for (split, role), folders in found.items() if role == "frames"} or {WHOLE: root}
-        mixed = any(separate(list_images(folder))[1] for folder in shared.values())
-        return {split: Place(folder, folder) for split, folder in shared.items()} if mixed else {}
-    if not any(role == "frames" for _, role in found):
+    mask_folders = [folder for (_, role), folders in found.items() if role == "masks" for folder in folders]
+    frame_folders = {split: folders[0] for (split, role), folders in found.items() if role == "frames"}
+    if not any(map(_has_images, mask_folders)):
+        shared = frame_folders or {WHOLE: root}
+        if not any(map(_holds_frames_and_masks, shared.values())):
+            return {}
+        return {split: Place(folder, folder) for split, folder in shared.items()}
+    if not frame_folders:
         return {}
-    splits = [split for split in _SPLITS if any(split == each for each, _ in found)]
+    named_splits = {split for split, _ in found}
+    splits = [split for split in _SPLITS if split in named_splits]
     if "train" not in splits and all((WHOLE, role) in found for role in _ROLES):
         splits.insert(0, WHOLE)
-    return {split: Place(*(_only(found.get((split, role), []), role) for role in _ROLES)) for split in splits}
+    places = {}
+    for split in splits:
+        frames = _only(found.get((split, "frames"), []), "frames")
+        masks = _only(found.get((split, "masks"), []), "masks")
+        places[split] = Place(frames, masks)
+    return places
 
 
 def named_folders(root: Path) -> Iterator[tuple[str, str, Path]]:
-    """As in train/images, images/train, train_images, or train beside trainannot."""
+    """Yield the split, role and path of folders such as train/images, images/train, train_images or trainannot."""
     for folder in subfolders(root):
         split, role = _read_name(folder.name)
-        if not (split or role):
-            continue
-        inner = {path: _read_name(path.name) for path in ([] if split and role else subfolders(folder))}
-        completing = {
-            path: names for path, names in inner.items() if all(map(bool, (split or names[0], role or names[1])))
-        }
-        for path, (inner_split, inner_role) in completing.items():
-            yield split or inner_split, role or inner_role, path
-        has_frames_inside = any(role or inner_role == "frames" for _, inner_role in completing.values())
-        if not has_frames_inside or (role and list_images(folder)):
-            yield split, role or "frames", folder
+        if split and role:
+            yield split, role, folder
+        elif split or role:
+            is_divided = False
+            for path in subfolders(folder):  # Its name may give the half that is missing.
+                inner_split, inner_role = _read_name(path.name)
+                if (split or inner_split) and (role or inner_role):
+                    yield split or inner_split, role or inner_role, path
+                    if role or inner_role == "frames":
+                        is_divided = True
+            if not is_divided or (role and list_images(folder)):
+                yield split, role or "frames", folder
 
 
 def _read_name(name: str) -> tuple[str, str]:
-    """The split and the role that it names. Either may be empty."""
+    """Return the split and the role that a folder's name gives. Either may be empty."""
     plain = re.sub(r"[-_. ]", "", name.lower())
     for split, split_pattern in (*_SPLITS.items(), (WHOLE, "")):
         for role, role_pattern in (*_ROLES.items(), ("", "")):
@@ -81,6 +92,11 @@ def _read_name(name: str) -> tuple[str, str]:
 
 def _has_images(folder: Path) -> bool:
     return any(walk_images(folder))
+
+
+def _holds_frames_and_masks(folder: Path) -> bool:
+    _, masks = separate(list_images(folder))
+    return bool(masks)
 
 
 def _only(folders: list[Path], role: str) -> Path | None:

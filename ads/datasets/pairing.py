@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ads.imaging.images import IMAGE_SUFFIXES
+from ads.base.files import IMAGE_SUFFIXES
 
 _FRAME_WORDS = "img|image|rgb|frame"
 _MASK_WORDS = "masks?|labels?|lbl|gt|seg|segmentation|ann|annot|annotation|l"
@@ -19,7 +19,7 @@ class Pairing:
 
 
 def pair(frames: Mapping[Path, str], masks: Mapping[Path, str], frame_folder: Path, mask_folder: Path) -> Pairing:
-    """Files come with their keys. Equal keys pair first; the rest pair without words such as "_mask"."""
+    """Pair files by their keys. Equal keys pair first; the rest pair without words such as "_mask"."""
     result = Pairing()
     lone_frames, lone_masks = _match(frames, masks, str, str, result)
     lone_frames, lone_masks = _match(lone_frames, lone_masks, _frame_core, _mask_core, result)
@@ -33,17 +33,21 @@ def pair(frames: Mapping[Path, str], masks: Mapping[Path, str], frame_folder: Pa
 
 
 def keyed(paths: Iterable[Path], folder: Path) -> dict[Path, str]:
+    """Return each file's key: its path within `folder`, in lower case and without its suffix."""
     return {path: path.relative_to(folder).with_suffix("").as_posix().lower() for path in paths}
 
 
 def separate(images: Sequence[Path]) -> tuple[list[Path], list[Path]]:
-    """The frames and the masks of a folder that holds both. There are no masks unless one has its frame."""
+    """Divide one folder's images into frames and masks. There are no masks unless one has its frame."""
     frames: list[Path] = []
     masks: list[Path] = []
     for path in images:
         is_mask = path.suffix.lower() not in (".jpg", ".jpeg") and _without(_MASK_WORDS, path.stem) != path.stem
         # Alone, "_L" is as likely to mark a stereo pair's left frame.
-        (masks if is_mask and not path.stem.lower().endswith("_l") else frames).append(path)
+        if is_mask and not path.stem.lower().endswith("_l"):
+            masks.append(path)
+        else:
+            frames.append(path)
     if {_frame_core(path.stem.lower()) for path in frames} & {_mask_core(path.stem.lower()) for path in masks}:
         return frames, masks
     return list(images), []
@@ -56,22 +60,30 @@ def _match(
     mask_key: Callable[[str], str],
     result: Pairing,
 ) -> tuple[dict[Path, str], dict[Path, str]]:
-    """Adds to `result`, and returns the files that are still alone."""
-    groups: dict[str, tuple[list[Path], list[Path]]] = {}
-    for side, (paths, key_of) in enumerate(((frames, frame_key), (masks, mask_key))):
-        for path, key in paths.items():
-            groups.setdefault(key_of(key), ([], []))[side].append(path)
+    """Add the files whose keys match to `result`, and return the frames and masks that are still alone."""
+    mask_groups = _grouped(masks, mask_key)
     settled: set[Path] = set()
-    for group in filter(all, groups.values()):
-        settled.update(group[0], group[1])
-        if twins := next((side for side in group if len(side) > 1), None):
+    for key, frame_paths in _grouped(frames, frame_key).items():
+        if key not in mask_groups:
+            continue
+        mask_paths = mask_groups[key]
+        settled.update(frame_paths, mask_paths)
+        twins = frame_paths if len(frame_paths) > 1 else mask_paths
+        if len(twins) > 1:
             result.problems.append(f"{twins[0]} and {twins[1]} have the same name. Remove one of them.")
         else:
-            result.pairs.append((group[0][0], group[1][0]))
+            result.pairs.append((frame_paths[0], mask_paths[0]))
     return (
         {path: key for path, key in frames.items() if path not in settled},
         {path: key for path, key in masks.items() if path not in settled},
     )
+
+
+def _grouped(paths: Mapping[Path, str], key_of: Callable[[str], str]) -> dict[str, list[Path]]:
+    groups: dict[str, list[Path]] = {}
+    for path, key in paths.items():
+        groups.setdefault(key_of(key), []).append(path)
+    return groups
 
 
 def _without(words: str, key: str) -> str:

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.imaging.images import IGNORE, Mask, MaskFile, read_mask_file
-from ads.spec.card import Labels
-
-Colour = tuple[int, int, int]
+from ads.spec.labels import Colour, Labels
 
 VOID = "void"
 _LISTED = 6
@@ -45,11 +44,14 @@ class Scheme:
         rows = list(rows)
         firsts = {row.name: row for row in reversed(rows) if row.name != void}
         names = tuple(dict.fromkeys(row.name for row in rows if row.name != void))
-        drawn = tuple(firsts[each].colour_rgb or _spare_colour(place) for place, each in enumerate(names))
-        labels, class_of = Labels(names, drawn), {VOID: IGNORE} | {each: place for place, each in enumerate(names)}
+        drawn = tuple(firsts[each].colour_rgb or spare_colour(place) for place, each in enumerate(names))
+        labels = Labels(names, drawn)
+        class_of = {VOID: IGNORE} | {each: place for place, each in enumerate(names)}
         numbered = any(row.id is not None for row in rows)
-        ids = {row.id: class_of[row.name] for row in rows if row.id is not None}
-        ids = ids or {place: class_of[row.name] for place, row in enumerate(rows)}
+        if numbered:
+            ids = {row.id: class_of[row.name] for row in rows if row.id is not None}
+        else:
+            ids = {place: class_of[row.name] for place, row in enumerate(rows)}
         colours = {row.colour_rgb: class_of[row.name] for row in rows if row.colour_rgb is not None}
         if numbered or (IGNORE,) * 3 not in colours:
             ids.setdefault(IGNORE, IGNORE)
@@ -70,15 +72,14 @@ class Scheme:
         return self.from_ids(stored.ids(), path)
 
     def stored_ids(self, labels: Labels) -> NDArray[np.uint8]:
-        """For each of another model's classes, the id that this scheme stores for the class of that name."""
-        by_name = {
-            self.labels.names[place].lower(): stored
-            for stored, place in reversed(list(self.ids.items()))
-            if place != IGNORE and stored <= IGNORE
-        }
+        """Return, for each of another model's classes, the id that this scheme stores for the class of that name."""
+        by_name: dict[str, int] = {}
+        for stored, place in self.ids.items():
+            if place != IGNORE and stored <= IGNORE:
+                by_name.setdefault(self.labels.names[place].lower(), stored)
         if missing := [name for name in labels.names if name.lower() not in by_name]:
             raise InputError(
-                f"{self.name} has no 8-bit id for the model's {', '.join(missing)}. Choose other --labels."
+                f"{self.name} has no 8-bit id for the model's {', '.join(missing)}. Choose other {option('labels')}."
             )
         return np.array([by_name[name.lower()] for name in labels.names], np.uint8)
 
@@ -93,15 +94,17 @@ class Scheme:
             listed = ", ".join(map(str, np.unique(ids[mask < 0])[:_LISTED]))
             raise InputError(
                 f"The mask {path} holds illegal ids: {listed}. {self.name} has {_ranges(self.ids)}. "
-                "Correct the mask, or declare its ids with --labels."
+                f"Correct the mask, or declare its ids with {option('labels')}."
             )
         return mask.astype(np.uint8)
 
     def _from_colours(self, stored: MaskFile, path: Path) -> Mask:
-        packed, known = _pack(stored.colours_rgb()), sorted(self.colours)
+        packed = _pack(stored.colours_rgb())
+        known = sorted(self.colours)
         keys = _pack(np.array(known, np.uint8))
         places = np.searchsorted(keys, packed).clip(max=len(known) - 1)
-        if (unknown := keys[places] != packed).any():
+        unknown = keys[places] != packed
+        if unknown.any():
             found, counts = np.unique(packed[unknown], return_counts=True)
             listed = ", ".join(f"#{found[at]:06x} ({counts[at]} pixels)" for at in np.argsort(-counts)[:_LISTED])
             row, column = np.unravel_index(unknown.argmax(), unknown.shape)
@@ -116,7 +119,8 @@ class Scheme:
     def _grey_ids_or_colours(self, stored: MaskFile, path: Path) -> Mask:
         ids = stored.ids()
         values = np.unique(ids).tolist()
-        as_ids, as_colours = [self.ids.get(each) for each in values], [self.colours.get((each,) * 3) for each in values]
+        as_ids = [self.ids.get(each) for each in values]
+        as_colours = [self.colours.get((each,) * 3) for each in values]
         if None in as_colours:
             return self.from_ids(ids, path)
         if None not in as_ids and as_ids != as_colours:
@@ -133,11 +137,12 @@ def _pack(colours_rgb: NDArray[np.uint8]) -> NDArray[np.uint32]:
 
 def _ranges(ids: Iterable[int]) -> str:
     known = set(ids)
-    starts, ends = (sorted(each for each in known if each + step not in known) for step in (-1, 1))
+    starts = sorted(each for each in known if each - 1 not in known)
+    ends = sorted(each for each in known if each + 1 not in known)
     return ", ".join(f"{start} to {end}" if end > start else str(end) for start, end in zip(starts, ends, strict=True))
 
 
-def _spare_colour(place: int) -> Colour:
-    """Hues a golden angle apart, so that neighbours in the list differ most."""
+def spare_colour(place: int) -> Colour:
+    """Return a colour for a class that has none. Hues are a golden angle apart, so that neighbours differ most."""
     red, green, blue = colorsys.hsv_to_rgb(place * 0.381966 % 1, 0.8, 0.95 - 0.2 * (place // 8 % 3))
     return round(255 * red), round(255 * green), round(255 * blue)

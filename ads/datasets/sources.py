@@ -1,28 +1,34 @@
-"""Recognises what a `--data` path holds. A new dataset reader is registered in `READERS`."""
+"""Recognises what a path of data holds."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ads.base.arguments import option
 from ads.base.errors import InputError
+from ads.base.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from ads.datasets import cityscapes, coco, folders, voc_boxes, yolo
-from ads.datasets.dataset import Dataset, Frames, ImageFiles
+from ads.datasets.dataset import Dataset, FrameFiles, Frames
 from ads.datasets.label_choice import DEFAULT, LabelChoice
-from ads.datasets.video import VIDEO_SUFFIXES, VideoFile
-from ads.imaging.images import IMAGE_SUFFIXES, list_images, subfolders
-from ads.spec.card import Task
+from ads.datasets.video import VideoFile
+from ads.imaging.images import list_images, subfolders
+from ads.spec.kinds import BOXES_KIND, MASK_KIND
 
-READERS: dict[Task, tuple[Callable[[Path, LabelChoice], Dataset | None], ...]] = {
-    "segmentation": (cityscapes.recognise, folders.recognise),
-    "detection": (coco.recognise, voc_boxes.recognise, yolo.recognise),
+Reader = Callable[[Path, LabelChoice], Dataset | None]
+"""Returns the dataset in a folder, or None if the folder is not in the reader's format."""
+
+READERS: dict[str, tuple[Reader, ...]] = {
+    MASK_KIND: (cityscapes.recognise, folders.recognise),
+    BOXES_KIND: (coco.recognise, voc_boxes.recognise, yolo.recognise),
 }
+"""By the kind of head that their labels are for. A new reader is registered here."""
 
 _LAYOUT = "CamVid, Cityscapes, VOC, COCO, or a folder with images/, classes.txt and masks/ or labels/"
 _MAX_FOLDERS_TO_TRY = 50
 
 
 def open_dataset(root: Path, choice: LabelChoice = DEFAULT) -> Dataset:
-    """A dataset with labels."""
+    """Open a dataset with labels. Raises `InputError` if `root` holds none."""
     if dataset := recognise(root, choice):
         return dataset
     raise InputError(f"{root} is not a labelled dataset. {_inner_dataset(root) or f'Give {_LAYOUT}.'}")
@@ -31,7 +37,7 @@ def open_dataset(root: Path, choice: LabelChoice = DEFAULT) -> Dataset:
 def open_frames(
     path: Path, split: str | None = None, prefer: Sequence[str] = ("val", "train"), choice: LabelChoice = DEFAULT
 ) -> Frames:
-    """A split of a dataset, a folder of images, one image or a video.
+    """Open a split of a dataset, a folder of images, one image or a video.
 
     Without `split`, a dataset gives the first of `prefer` that it has.
     """
@@ -39,12 +45,12 @@ def open_frames(
         return dataset.split(split or next((name for name in prefer if name in dataset.splits), prefer[0]))
     frames = _open_unlabelled(path)
     if split is not None:
-        raise InputError(f"{path} is not a dataset with splits. Leave out --split to use it without labels.")
+        raise InputError(f"{path} is not a dataset with splits. Leave out {option('split')} to use it without labels.")
     return frames
 
 
 def open_train_and_val(path: Path, choice: LabelChoice = DEFAULT) -> tuple[Frames, Frames]:
-    """Frames to fit on, and others to decide on. Without both `train` and `val`, every other frame is held out."""
+    """Open frames to fit on, and others to decide on. Without both `train` and `val`, every other frame is held out."""
     dataset = recognise(path, choice)
     if dataset is not None and {"train", "val"} <= dataset.splits.keys():
         return dataset.split("train"), dataset.split("val")
@@ -61,8 +67,12 @@ def recognise(root: Path, choice: LabelChoice = DEFAULT) -> Dataset | None:
         return yolo.recognise(root.parent, replace(choice, asked=choice.asked or str(root)))
     if not root.is_dir():
         return None
-    readers = (reader for task in sorted(READERS, key=lambda task: task != choice.task) for reader in READERS[task])
-    return next(filter(None, (reader(root, choice) for reader in readers)), None)
+    for kind in sorted(READERS, key=lambda kind: kind != choice.kind):
+        for reader in READERS[kind]:
+            dataset = reader(root, choice)
+            if dataset is not None:
+                return dataset
+    return None
 
 
 def _open_unlabelled(path: Path) -> Frames:
@@ -70,16 +80,19 @@ def _open_unlabelled(path: Path) -> Frames:
         if path.suffix.lower() in VIDEO_SUFFIXES:
             return VideoFile(path)
         if path.suffix.lower() in IMAGE_SUFFIXES:
-            return ImageFiles(str(path), [path])
+            return FrameFiles(str(path), [path])
     elif hint := _inner_dataset(path):
         raise InputError(f"{path} is not a dataset. {hint}")
     elif images := list_images(path):
-        return ImageFiles(str(path), images)
+        return FrameFiles(str(path), images)
     raise InputError(f"{path} is not a dataset. Give {_LAYOUT}; or a folder of images, or a video.")
 
 
 def _inner_dataset(root: Path) -> str | None:
-    for inner in subfolders(root)[:_MAX_FOLDERS_TO_TRY] if root.is_dir() else ():
+    """Return a hint that names a dataset directly inside `root`, if there is one."""
+    if not root.is_dir():
+        return None
+    for inner in subfolders(root)[:_MAX_FOLDERS_TO_TRY]:
         try:
             if not recognise(inner):
                 continue

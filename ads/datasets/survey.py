@@ -1,6 +1,7 @@
-"""One pass over every frame and mask, so that a bad file stops a run at its start."""
+"""One pass over every frame and its labels, so that a bad file stops a run at its start."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,19 +9,17 @@ from numpy.typing import NDArray
 
 from ads.base.errors import InputError
 from ads.base.progress import Progress, tracked
-from ads.datasets.dataset import Frames
+from ads.datasets.dataset import Frames, Sample
 from ads.imaging.images import IGNORE, size_of
-from ads.spec.card import Size
+from ads.spec.frame import Size
 
 
 @dataclass(frozen=True)
 class Survey:
     sizes: Counter[Size]
     class_counts: NDArray[np.int64]
-    """Of pixels or of boxes."""
+    """The labelled pixels or boxes of each class."""
     void_count: int
-    box_sides: NDArray[np.float64]
-    """Each box's width and height, as fractions of its frame's."""
     problems: list[str]
     sound: list[int]
     """The places of the samples that could be read."""
@@ -30,11 +29,19 @@ class Survey:
         return self.sizes.most_common(1)[0][0]
 
 
-def survey(frames: Frames, stage: str, progress: Progress, keep_going: bool = False) -> Survey:
-    """Raises at the first problem, unless told to keep going and list them."""
+def survey(
+    frames: Frames,
+    stage: str,
+    progress: Progress,
+    keep_going: bool = False,
+    visit: Callable[[Sample], None] = lambda sample: None,
+) -> Survey:
+    """Read every sample, and show each to `visit`. Raises at the first problem, unless told to keep going."""
+    labelling = frames.labelling
     sizes: Counter[Size] = Counter()
-    counts, problems, sound = np.zeros(IGNORE + 1, np.int64), list(frames.problems), []
-    sides = []
+    counts = np.zeros(IGNORE + 1, np.int64)
+    problems = list(frames.problems)
+    sound = []
     for index in tracked(range(len(frames)), stage, progress):
         try:
             sample = frames.read(index)
@@ -45,28 +52,14 @@ def survey(frames: Frames, stage: str, progress: Progress, keep_going: bool = Fa
             continue
         sound.append(index)
         sizes[size_of(sample.frame_bgr)] += 1
-        counts += sample.class_counts()
-        if (boxes := sample.boxes) is not None:
-            sides.append((boxes.xyxy[:, 2:] - boxes.xyxy[:, :2])[~boxes.ignored] / size_of(sample.frame_bgr))
-    if sides and not counts[:IGNORE].any():
-        problems.append(f"No frame of {frames.description} has a box. Check its labels.")
-    elif (
-        frames.labels
-        and sound
-        and not sides
-        and (present := np.count_nonzero(counts[:IGNORE])) < 1 + bool(counts[IGNORE])
-    ):
-        problems.append(
-            f"Every pixel of {frames.description} is void{' or of one class' * present}. Check its masks; "
-            f"if {IGNORE} marks a class in them, give that id in the class file."
-        )
+        if labelling is not None:
+            counts += np.bincount(labelling.type.class_ids(sample.truth), minlength=IGNORE + 1)
+        visit(sample)
+    if labelling is not None and sound:
+        problem = labelling.type.problem(counts, frames.description)
+        if problem is not None:
+            problems.append(problem)
     if problems and not keep_going:
         raise InputError(problems[0])
-    return Survey(
-        sizes,
-        counts[: len(frames.labels or ())],
-        int(counts[IGNORE]),
-        np.concatenate([np.zeros((0, 2)), *sides]),
-        problems,
-        sound,
-    )
+    classes = len(labelling.labels) if labelling else 0
+    return Survey(sizes, counts[:classes], int(counts[IGNORE]), problems, sound)

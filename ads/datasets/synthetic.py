@@ -10,10 +10,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ads.datasets.dataset import Frames, Sample
+from ads.datasets.dataset import Frames, Labelling, Sample
 from ads.datasets.known import CAMVID
+from ads.datasets.label_types import MASK_LABELS
 from ads.imaging.images import write_image
-from ads.spec.card import Size
+from ads.spec.frame import Size
 
 _Colour = tuple[int, int, int]
 
@@ -23,32 +24,35 @@ class Scenes(Frames):
 
     def __init__(self, size: Size, count: int, seed: int = 0, labelled: bool = False) -> None:
         self.description = "synthetic scenes"
-        self.labels = CAMVID.labels if labelled else None
-        self._size, self._count, self._seed = size, count, seed
+        self.labelling = Labelling(MASK_LABELS, CAMVID.labels) if labelled else None
+        self._size = size
+        self._count = count
+        self._seed = seed
 
     def __len__(self) -> int:
         return self._count
 
     def read(self, index: int) -> Sample:
         scene = _Scene(self._size, np.random.default_rng([self._seed, index]))
-        return Sample(f"synthetic-{self._seed}-{index:04d}", scene.draw(), scene.mask if self.labels else None)
+        return Sample(f"synthetic-{self._seed}-{index:04d}", scene.draw(), scene.mask if self.labelling else None)
 
 
 def write_dataset(root: Path, size: Size, counts: Mapping[str, int]) -> None:
     """Write so many scenes for each split, laid out as CamVid is."""
     for split, count in counts.items():
         for sample in Scenes(size, count, seed=1 + ("train", "val", "test").index(split), labelled=True):
-            assert sample.mask is not None
             write_image(root / split / f"{sample.name}.png", sample.frame_bgr)
-            write_image(root / f"{split}annot" / f"{sample.name}.png", sample.mask)
+            write_image(root / f"{split}annot" / f"{sample.name}.png", sample.truth)
 
 
 class _Scene:
     """Painted from far to near. Places are fractions of the frame's width and height."""
 
     def __init__(self, size: Size, rng: np.random.Generator) -> None:
-        self._size, self._rng = size, rng
-        self._horizon, self._centre = rng.uniform(0.42, 0.56), rng.uniform(0.35, 0.65)
+        self._size = size
+        self._rng = rng
+        self._horizon = rng.uniform(0.42, 0.56)
+        self._centre = rng.uniform(0.35, 0.65)
         self._frame = np.zeros((size.height, size.width, 3), np.uint8)
         self.mask = np.zeros((size.height, size.width), np.uint8)
 
@@ -66,7 +70,8 @@ class _Scene:
         return (self._frame * light[..., None] + grain).clip(0, 255).astype(np.uint8)
 
     def _background(self) -> None:
-        horizon, centre, uniform = self._horizon, self._centre, self._rng.uniform
+        horizon, centre = self._horizon, self._centre
+        uniform = self._rng.uniform
         self._box("sky", (235, 205, 165), 0, 0, 1, 1)
         for left in np.arange(0, 1, 0.17):
             top = horizon - uniform(0.05, 0.15) - 0.5 * abs(left + 0.08 - centre)

@@ -1,1 +1,1 @@
-"""From a PyTorch network to a checked, self-describing ONNX file."""
+"""From any source to checked, self-describing ONNX files."""

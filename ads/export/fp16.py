@@ -4,6 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ads.artifact.model_file import ModelFile
+from ads.base.arguments import option
 from ads.base.errors import CheckFailedError
 from ads.datasets.dataset import Frames
 from ads.export.assemble import assemble, lower_unpooling
@@ -19,12 +20,14 @@ def make_fp16(fp32: ModelFile, network: ir.Model, frames: Frames) -> ModelFile:
     path = fp32.path.with_name("fp16.onnx")
     layers = [node for node in network.graph if node.op_type in ("Conv", "ConvTranspose", "Add", "Mul", "MatMul")]
     names = [name_of(node.outputs[0]) for node in layers]
-    peaks = [np.abs(array).max() for node in layers for value in node.inputs if (array := array_of(value)) is not None]
-    peaks += [np.abs(each).max() for tensors in probe(network, fp32.card, names, frames) for each in tensors.values()]
+    constants = [array_of(value) for node in layers for value in node.inputs]
+    peaks = [np.abs(array).max() for array in constants if array is not None]
+    for tensors in probe(network, fp32.card, names, frames):
+        peaks += [np.abs(tensor).max() for tensor in tensors.values()]
     if max(peaks) > _LIMIT:
         raise CheckFailedError(
             f"{path} was not written. The network's values reach {max(peaks):.3g}, and FP16 ends at {_LIMIT:.0f}. "
-            "Export it without --fp16."
+            f"Export it without {option('fp16')}."
         )
     model = network.clone()
     lower_unpooling(model)

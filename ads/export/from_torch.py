@@ -11,6 +11,7 @@ from onnx.defs import OpSchema
 from onnxscript import opset18 as op
 from torch import Tensor, nn
 
+from ads.base.arguments import option
 from ads.base.errors import InputError, first_line
 from ads.graph.builder import OPSET, tidy
 from ads.graph.rewrites.unpooling import DOMAIN, UNPOOL
@@ -32,7 +33,7 @@ _UNPOOL_OP = onnxscript.values.Op(
 
 
 def to_onnx(network: nn.Module, example: Tensor) -> ir.Model:
-    """The graph of a network in eval mode, at the shape of `example`."""
+    """Return the graph of a network in eval mode, at the shape of `example`."""
     translations: dict[Any, Any] = {
         torch.ops.aten.max_pool2d_with_indices.default: _max_pool,
         torch.ops.aten.max_unpool2d.default: _max_unpool,
@@ -50,7 +51,7 @@ def to_onnx(network: nn.Module, example: Tensor) -> ir.Model:
     except torch.onnx.OnnxExporterError as error:
         raise InputError(
             f"PyTorch cannot export this network at {example.shape[-1]}x{example.shape[-2]} "
-            f"({first_line(error.__cause__ or error)}). Try another --size."
+            f"({first_line(error.__cause__ or error)}). Try another {option('size')}."
         ) from error
     assert program is not None
     tidy(program.model)

@@ -1,158 +1,183 @@
 """Export: rewrite, check, and only then publish. Nothing here needs PyTorch."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib import metadata
-from pathlib import Path
 
-import onnx_ir as ir
+import numpy as np
 
 from ads.artifact.folder import publish, require_replaceable
 from ads.artifact.model_file import GRAPH_NAME, WEIGHTS_NAME, ModelFile
 from ads.base import files
-from ads.base.errors import CheckFailedError, InputError
-from ads.base.progress import Progress, tracked
-from ads.datasets.dataset import Frames, Sample
-from ads.datasets.synthetic import Scenes
+from ads.base.arguments import option
+from ads.base.errors import CheckFailedError
+from ads.base.progress import Progress, silent, tracked
+from ads.base.text import counted
 from ads.export.assemble import assemble
+from ads.export.data import ExportData
 from ads.export.fp16 import make_fp16
-from ads.export.quantise.run import Calibrated, Int8Request, Trainer, quantise
-from ads.export.self_test import finish
-from ads.export.tune.tuner import TuneRequest, tune
-from ads.export.verify import Oracle, verify
-from ads.heads.parity import MIN_AGREEMENT, MIN_FP16_AGREEMENT, Parity
-from ads.measure.speed import median_latencies_ms
+from ads.export.outcome import ExportReport
+from ads.export.quantise.run import OnAttempt, Quantiser
+from ads.export.request import MakeTrainer, Request
+from ads.export.self_test import with_self_test
+from ads.export.sources.registry import open_source
+from ads.export.sources.source import Source
+from ads.export.tune.earlier_export import is_earlier_export, tune_earlier_export
+from ads.export.tune.tuner import tune
+from ads.export.verify import verify
+from ads.heads.registry import heads_of
+from ads.measure.evaluate import score
+from ads.measure.timing import time_in_turns
+from ads.measure.workload import Workload
 from ads.runtimes import registry
-from ads.spec.card import Card, Detector, Export, Input, Size
+from ads.runtimes.saturation import exact_runtimes
+from ads.serve.loading import open_model
+from ads.spec.card import Card
+from ads.spec.origin import Export
+from ads.spec.precision import FP32
 
-CHECK_FRAMES = 8
-
-
-@dataclass(frozen=True)
-class Request:
-    size: Size | None = None
-    camera: Size | None = None
-    scores: bool = False
-    frames: Frames | None = None
-    """To check on. By default, synthetic scenes."""
-    min_agreement: float = MIN_AGREEMENT
-    fp16: bool = False
-    int8: Int8Request | None = None
-    trainer: Trainer | None = None
-    """Fine-tunes for INT8, if calibration misses the budget."""
-    nms: bool = True
-    nms_iou: float | None = None
-    score_threshold: float | None = None
-    tune: TuneRequest | None = None
-
-    def detector_of(self, card: Card) -> Detector | None:
-        detector = card.with_score_threshold(self.score_threshold).detector
-        if detector is None:
-            if not self.nms or self.nms_iou is not None:
-                raise InputError("Suppression is for a detector, and this model segments. Leave its options out.")
-            return None
-        if self.scores or self.trainer:
-            raise InputError("--scores and --qat-minutes are for segmentation, and this model detects. Leave them out.")
-        return replace(detector, nms_in_graph=self.nms, nms_iou=self.nms_iou or detector.nms_iou)
-
-    def input_of(self, card: Card) -> Input:
-        return replace(card.input, size=self.size or card.input.size, camera=self.camera)
+_TIMED_ROUNDS = 9
 
 
-@dataclass(frozen=True)
-class Exported:
-    files: dict[str, ModelFile]
-    """By variant."""
-    frames: Frames
-    oracle: str
-    parity: dict[str, dict[str, Parity]]
-    """On `frames`, by variant and runtime. INT8 is judged by accuracy instead, which its card records."""
-    int8_latency_ms: dict[str, list[float]]
-    """FP32's and INT8's, by runtime."""
-    refusals: list[CheckFailedError]
-    """Why a variant that was asked for is missing. The others are sound, and were written."""
-    set_aside: list[Path]
-
-
-@dataclass(frozen=True)
-class Source:
-    """A model that is ready for export, wherever it came from."""
-
-    card: Card
-    graph: ir.Model
-    """From normalised pixels to logits of the same size."""
-    oracle: Oracle
-    kept: Mapping[str, bytes]
-    """By name, the files that stay in the folder as the reference."""
-    calibrate: Callable[[Int8Request], Calibrated]
-    fine_tune: Callable[[Int8Request, Trainer], Calibrated] | None = None
-
-
-def frames_to_check(card: Card, folder: Path, request: Request) -> Frames:
-    """Refuses what can be refused before the slow work."""
+def export(
+    request: Request,
+    progress: Progress = silent,
+    on_attempt: OnAttempt | None = None,
+    make_trainer: MakeTrainer | None = None,
+) -> ExportReport:
+    """Write the variants into the request's folder."""
     registry.installed_onnx_runtimes()
-    files.require_writable_folder(folder)
-    frames = (request.frames or Scenes(request.input_of(card).frame_size, CHECK_FRAMES)).spread(CHECK_FRAMES)
-    frames.require_labels(card)
-    request.detector_of(card)
-    if request.int8:
-        request.int8.check(card)
+    files.require_writable_folder(request.folder)
     if request.tune:
-        request.tune.check()
-    return frames
+        request.tuned_runtime.require()
+    if is_earlier_export(request):
+        return tune_earlier_export(request, progress)
+    return export_source(open_source(request, progress), request, progress, on_attempt, make_trainer)
 
 
-def export_card(card: Card, request: Request, kept: Mapping[str, bytes]) -> Card:
-    hashes = {name: files.sha256(content) for name, content in kept.items()}
-    adopted = card.own is not None and card.own.source == "onnx"
-    versions = {
-        name: metadata.version(name) for name in ("ads-toolchain", "onnxscript" if adopted else "torch", "onnx")
-    }
-    exported = Export("fp32", request.scores, hashes.get(WEIGHTS_NAME), versions, hashes.get(GRAPH_NAME))
-    return replace(card, input=request.input_of(card), export=exported, detector=request.detector_of(card))
+def export_source(
+    source: Source,
+    request: Request,
+    progress: Progress = silent,
+    on_attempt: OnAttempt | None = None,
+    make_trainer: MakeTrainer | None = None,
+) -> ExportReport:
+    data = ExportData.of(request, source.card, source.has_own_labels)
+    frames = data.to_check()
+    if source.input_is_described:  # Its accuracy is measured at the end, in both channel orders.
+        for name in frames.class_maps:
+            heads_of(source.card)[name].scoring(FP32).require_metrics()
+    quantiser = Quantiser(request, source, data, make_trainer) if request.int8 else None
 
-
-def export(source: Source, frames: Frames, folder: Path, request: Request, progress: Progress) -> Exported:
-    asked = {"fp32": True, "fp16": request.fp16, "int8": request.int8 is not None}
-    require_replaceable(folder, [variant for variant in asked if asked[variant]], source.kept)
-    graph, oracle = source.graph, source.oracle
-    fp32 = assemble(graph, source.card, folder / "fp32.onnx")
-    made, parity = {"fp32": fp32}, {"fp32": verify(fp32, oracle, frames, request.min_agreement, progress)}
-
-    refusals: dict[str, CheckFailedError] = {}
+    progress("Translating to ONNX", 0.0)
+    asked = {"fp32": True, "fp16": request.fp16, "int8": request.int8}
+    require_replaceable(request.folder, [variant for variant in asked if asked[variant]], source.files)
+    run = _Export(request, source, frames, progress)
+    fp32 = assemble(source.graph, _exported_card(source, request.scores), request.folder / "fp32.onnx")
+    run.verify(fp32)
+    run.report.files["fp32"] = fp32
     if request.fp16:
-        try:
-            fp16 = make_fp16(fp32, graph, frames)
-            parity["fp16"] = verify(fp16, oracle, frames, min(request.min_agreement, MIN_FP16_AGREEMENT), progress)
-            made["fp16"] = fp16
-        except CheckFailedError as error:
-            refusals["fp16"] = error
-    if int8 := request.int8:
-        calibrated = partial(source.calibrate, int8)
-        fine_tuned = partial(source.fine_tune, int8, request.trainer) if source.fine_tune and request.trainer else None
-        try:
-            made["int8"] = quantise(fp32, graph, int8, calibrated, fine_tuned, progress)
-        except CheckFailedError as error:
-            refusals["int8"] = error
-
-    def verify_tuned(file: ModelFile) -> None:
-        parity["fp32"] = verify(file, oracle, frames, request.min_agreement, progress)
-
+        run.attempt("fp16", lambda: run.verify(make_fp16(fp32, source.graph, frames)))
+    if quantiser is not None:
+        run.attempt("int8", lambda: quantiser.quantise(fp32, progress, on_attempt))
     if request.tune:
-        made["fp32"] = tune(fp32, request.tune, frames, request.min_agreement, progress, verify_tuned)
-    if request.tune and "int8" in made:
-        made["int8"] = tune(made["int8"], request.tune, frames, request.min_agreement, progress)
-    latency_ms = _time_int8(made["fp32"], made["int8"], frames[0], progress) if "int8" in made else {}
-
-    made = {variant: finish(made[variant]) for variant in tracked(list(made), "Making self-tests", progress)}
-    set_aside = publish(list(made.values()), source.kept, refusals)
-    return Exported(made, frames, oracle.name, parity, latency_ms, list(refusals.values()), set_aside)
+        run.tune()
+    return run.finish()
 
 
-def _time_int8(fp32: ModelFile, int8: ModelFile, sample: Sample, progress: Progress) -> dict[str, list[float]]:
-    assert int8.card.quantisation is not None
-    return {
-        name: median_latencies_ms([fp32, int8], registry.find(name), sample)
-        for name in tracked(list(int8.card.quantisation.integer_convolutions), "Timing", progress)
-    }
+def _exported_card(source: Source, scores: bool) -> Card:
+    hashes = {name: files.sha256(content) for name, content in source.files.items()}
+    versions = {name: metadata.version(name) for name in ("ads-toolchain", source.translator, "onnx")}
+    return replace(
+        source.card, export=Export("fp32", scores, hashes.get(WEIGHTS_NAME), versions, hashes.get(GRAPH_NAME))
+    )
+
+
+class _Export:
+    """The steps of one export, which all add to its report."""
+
+    def __init__(self, request: Request, source: Source, frames: Workload, progress: Progress) -> None:
+        self._request = request
+        self._source = source
+        self._frames = frames
+        self._progress = progress
+        self.report = ExportReport(
+            reference=source.title,
+            checked_on=f"{counted(len(frames), 'frame')} of {frames.description}",
+            input_is_described=source.input_is_described,
+            notes=[*source.notes, *frames.notes],
+        )
+
+    def verify(self, file: ModelFile) -> ModelFile:
+        parity = verify(file, self._source, self._frames, self._request.min_agreement, self._progress)
+        self.report.parity[file.card.variant] = parity
+        return file
+
+    def attempt(self, variant: str, make: Callable[[], ModelFile]) -> None:
+        """A variant that misses its limits does not stop the others."""
+        try:
+            self.report.files[variant] = make()
+        except CheckFailedError as error:
+            self.report.refusals[variant] = str(error)
+
+    def tune(self) -> None:
+        made = self.report.files
+        made["fp32"] = tune(made["fp32"], self._request, self._frames, self._progress, self.verify)
+        if "int8" in made:
+            made["int8"] = tune(made["int8"], self._request, self._frames, self._progress)
+
+    def finish(self) -> ExportReport:
+        made = self.report.files
+        self._note_what_parity_missed()
+        if "int8" in made:
+            self._time_int8(made["fp32"], made["int8"])
+        if self._source.input_is_described:
+            self._try_both_channel_orders(made["fp32"])
+        for variant in tracked(list(made), "Making self-tests", self._progress):
+            made[variant] = with_self_test(made[variant])
+        self.report.note_renamed(publish(list(made.values()), self._source.files, self.report.refusals))
+        return self.report
+
+    def _note_what_parity_missed(self) -> None:
+        parities = next(iter(self.report.parity["fp32"].values()))
+        for name, head in heads_of(self._source.card).items():
+            trivial = head.scoring(FP32).why_trivial(parities[name])
+            if trivial:
+                self.report.notes.append(
+                    head.about(f"The original {trivial} on these frames, so parity proves little.")
+                )
+        if "fp16" in self.report.files:
+            self.report.notes.append(
+                "The CPU computed fp16.onnx in FP32. Check FP16 arithmetic with `ads bench` on the GPU."
+            )
+
+    def _time_int8(self, fp32: ModelFile, int8: ModelFile) -> None:
+        frame_bgr = self._frames[0].frame_bgr
+        exact = exact_runtimes(int8)
+        for runtime in tracked(exact, "Timing", self._progress):
+            with open_model(fp32, runtime) as in_float, open_model(int8, runtime) as in_integers:
+                runs = [partial(model.predict, frame_bgr) for model in (in_float, in_integers)]
+                fp32_ms, int8_ms = np.median(time_in_turns(runs, _TIMED_ROUNDS), axis=0).tolist()
+            self.report.int8_latency_ms[runtime.name] = fp32_ms, int8_ms
+        for runtime in registry.installed_onnx_runtimes():
+            if runtime not in exact:
+                self.report.notes.append(
+                    f"{runtime.name}: INT8 was not judged, since it would saturate on this processor."
+                )
+
+    def _try_both_channel_orders(self, file: ModelFile) -> None:
+        """Parity cannot tell a wrong description, since the reference is given the same one. Labels can."""
+        frames = self._frames
+        if not frames.class_maps:
+            self.report.notes.append(
+                f"Check that input: only labelled {option('data')} can show whether the model was trained on it."
+            )
+            return
+        with open_model(file, registry.installed_onnx_runtimes()[0]) as model:
+            described = score(model, frames, frames.class_maps)
+            reversed_frames = (replace(sample, frame_bgr=sample.frame_bgr[..., ::-1]) for sample in frames)
+            swapped = score(model, reversed_frames, frames.class_maps)
+        self.report.channel_order = {name: (described[name], swapped[name]) for name in described}
+        if sum(swapped[name].overall - described[name].overall for name in described) > 0:
+            self.report.notes.append(f"The model may want {option('channels', file.card.input.channels[::-1])}.")

@@ -1,65 +1,46 @@
-"""Runs a file that is not yet published against the model that it was made from."""
-
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-
-import numpy as np
+"""Runs a file that is not yet published against the source that it was made from."""
 
 from ads.artifact.model_file import ModelFile
+from ads.base.arguments import option
 from ads.base.errors import CheckFailedError
 from ads.base.progress import Progress, tracked
-from ads.datasets.dataset import Frames, Sample
+from ads.datasets.dataset import Frames
+from ads.export.sources.source import Source
 from ads.heads.parity import Parity
-from ads.heads.scoring import scoring_for
+from ads.heads.registry import for_scoring
+from ads.measure.checks import check_parity, frame_limit_for, misses
+from ads.measure.evaluate import compare
 from ads.serve.loading import open_on_each_runtime
-from ads.serve.model import Model
+from ads.spec.precision import FP32, effective_precision
 
-_CONFIDENCE_TOLERANCE = 0.005  # On a frame's mean difference: single pixels move with a pooling winner.
-
-
-@dataclass(frozen=True)
-class Oracle:
-    name: str
-    open: Callable[[], Model]
-    explain: Callable[[Parity, Frames], str]
-    """The likely cause of a mismatch, and the fix."""
+_CONFIDENCE_TOLERANCE = 0.005  # It bounds a frame's mean difference, since single pixels move with a pooling winner.
 
 
 def verify(
-    file: ModelFile, oracle: Oracle, frames: Frames, min_agreement: float, progress: Progress
-) -> dict[str, Parity]:
-    """The parity on each installed runtime. Raises `CheckFailedError` for a mismatch."""
-    with oracle.open() as reference, open_on_each_runtime(file.for_scoring()) as candidates:
-        samples = tracked(frames, f"Checking against {oracle.name}", progress)
-        parities, confidence_errors = compare(reference, candidates, samples)
-    for name, parity in parities.items():
-        if missed := parity.shortfalls(min_agreement):
-            raise CheckFailedError(
-                f"{file.path} was not written. On {name}, against {oracle.name}, {' and '.join(missed)}. "
-                + oracle.explain(parity, frames)
-            )
-        if confidence_errors[name] > max(_CONFIDENCE_TOLERANCE, 1 - min_agreement):
-            raise CheckFailedError(
-                f"{file.path} was not written. On {name}, its confidence differs from that of {oracle.name} by "
-                f"{confidence_errors[name]:.4f} on average in one frame. Export without --scores."
-            )
-    return parities
+    file: ModelFile, source: Source, frames: Frames, min_agreement: float, progress: Progress
+) -> dict[str, dict[str, Parity]]:
+    """Return the parity by runtime and head. Raises `CheckFailedError` for a mismatch.
 
-
-def compare(
-    reference: Model, candidates: Mapping[str, Model], samples: Iterable[Sample]
-) -> tuple[dict[str, Parity], dict[str, float]]:
-    """For each candidate, its parity, and the error of its confidence in the worst frame."""
-    scorings = {name: scoring_for(model.card) for name, model in candidates.items()}
-    tallies = {name: scoring.parity_tallies() for name, scoring in scorings.items()}
-    confidence_errors = dict.fromkeys(candidates, 0.0)
-    for sample in samples:
-        expected = reference.predict(sample.frame_bgr)
-        for name, candidate in candidates.items():
-            result = candidate.predict(sample.frame_bgr)
-            tallies[name].add(sample.name, scorings[name].answer(expected), scorings[name].answer(result))
-            if reference.card.scores:
-                error = float(np.abs(expected.confidence - result.confidence).mean())
-                confidence_errors[name] = max(confidence_errors[name], error)
-    results = {name: tally.results() for name, tally in tallies.items()}
-    return {name: parity for name, (exact, fair) in results.items() if (parity := fair or exact)}, confidence_errors
+    A lower precision than FP32 needs no more than the gate will ask of it.
+    """
+    precision = effective_precision(file.card.variant)
+    heads = for_scoring(file.card)
+    with source.open_reference(heads) as reference, open_on_each_runtime(file, heads) as candidates:
+        samples = tracked(frames, f"Checking against {source.title}", progress)
+        found = compare(reference, candidates, samples, precision)
+    for runtime, by_head in found.items():
+        refusal = f"{file.path} was not written. On {runtime}, against {source.title}"
+        for name, likeness in by_head.items():
+            head = heads[name]
+            limits = (min_agreement, frame_limit_for(min_agreement))
+            if precision is not FP32:
+                gate = head.scoring(precision).parity_limits
+                limits = (min(limits[0], gate.overall), min(limits[1], gate.frame))
+            missed = misses(check_parity(likeness.parity, *limits))
+            if missed:
+                cause = source.explain_mismatch(head, likeness.parity, frames)
+                raise CheckFailedError(f"{refusal}, {head.about(' and '.join(missed))}. {cause}")
+            if likeness.confidence_error > max(_CONFIDENCE_TOLERANCE, 1 - limits[0]):
+                miss = head.about(f"its confidence differs by {likeness.confidence_error:.4f} on average in one frame")
+                raise CheckFailedError(f"{refusal}, {miss}. Export without {option('scores')}.")
+    return {runtime: {name: each.parity for name, each in by_head.items()} for runtime, by_head in found.items()}

@@ -1,6 +1,6 @@
 """Small tools for editing ONNX graphs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,23 +19,53 @@ class Builder:
         self.graph = graph
 
     def __call__(self, op_type: str, *inputs: Any, **attributes: Any) -> ir.Value:
-        """An input that is no `ir.Value` becomes a constant. Plain Python integers become int64."""
+        """Add a node and return its output. An input that is no `ir.Value` becomes a constant; integers are int64."""
         values = [item if item is None or isinstance(item, ir.Value) else self.constant(item) for item in inputs]
         node = ir.node(op_type, values, attributes)
         self.graph.append(node)
         return node.outputs[0]
 
     def constant(self, array: Any) -> ir.Value:
-        """A node until `tidy` lifts it, since an initialiser would need a unique name now."""
+        """Add a constant. It is a node until `tidy` lifts it, since an initialiser would need a unique name now."""
         return self("Constant", value=ir.tensor(np.asarray(array)))
 
     def fit(self, value: ir.Value, shape: Sequence[int], origin: Sequence[int], size: Sequence[int]) -> ir.Value:
-        """The `size` rows and columns from `origin` of planes of `shape`, with zeros beyond their edge."""
+        """Return the `size` rows and columns from `origin` of planes of `shape`, with zeros beyond their edge."""
         ends = [start + length for start, length in zip(origin, size, strict=True)]
         if any(origin) or any(end < have for end, have in zip(ends, shape, strict=True)):
             value = self("Slice", value, list(origin), ends, [-2, -1])
         missing = [max(end - have, 0) for end, have in zip(ends, shape, strict=True)]
         return self("Pad", value, [0] * 6 + missing) if any(missing) else value
+
+
+def typed(value: ir.Value, dtype: ir.DataType, shape: Sequence[int]) -> ir.Value:
+    """Record a new value's type and shape, which a graph's output must have."""
+    value.dtype = dtype
+    value.shape = ir.Shape(shape)
+    return value
+
+
+def finite_flag(build: Builder, scores: ir.Value, axis: int, rank: int) -> ir.Value:
+    """Return one bool, which is false if the scores hold NaN or infinity. An argmax would hide those.
+
+    A sum keeps both, and neither is less than the largest float. The sums run along `axis` only, since that of a whole
+    frame would overflow on a device that computes in FP16.
+    """
+    sums = build("ReduceSum", scores, [axis], keepdims=0)
+    sound = build("Cast", build("Less", build("Abs", sums), np.finfo(np.float32).max), to=ir.DataType.FLOAT)
+    worst = build("ReduceMin", sound, list(range(1, rank - 1)), keepdims=0)
+    return typed(build("Greater", worst, np.float32(0)), ir.DataType.BOOL, [1])
+
+
+def set_outputs(graph: ir.Graph, outputs: Mapping[str, ir.Value]) -> None:
+    graph.outputs.clear()
+    for name, value in outputs.items():
+        value.name = name
+        graph.outputs.append(value)
+
+
+def serialise(model: ir.Model) -> bytes:
+    return ir.to_proto(model).SerializeToString()
 
 
 def shape_of(value: ir.Value | None) -> tuple[int, ...]:
@@ -49,9 +79,24 @@ def name_of(item: ir.Value | ir.Node) -> str:
 
 
 def array_of(value: ir.Value | None) -> NDArray[Any] | None:
-    """The contents of a constant, or None for anything else."""
+    """Return the contents of a constant, or None for anything else."""
     tensor = None if value is None else ir.convenience.get_const_tensor(value)
     return None if tensor is None else tensor.numpy()
+
+
+def constant_of(node: ir.Node, index: int) -> NDArray[Any]:
+    """Return the contents of an input that is known to be a constant."""
+    array = array_of(node.inputs[index])
+    assert array is not None
+    return array
+
+
+def has_static_shape(value: ir.Value) -> bool:
+    return value.shape is not None and value.shape.is_static()
+
+
+def attributes_of(node: ir.Node) -> dict[str, Any]:
+    return {name: attribute.value for name, attribute in node.attributes.items()}
 
 
 def input_of(node: ir.Node, index: int = 0) -> ir.Value:
@@ -60,14 +105,20 @@ def input_of(node: ir.Node, index: int = 0) -> ir.Value:
     return value
 
 
+def producer_of(value: ir.Value) -> ir.Node:
+    node = value.producer()
+    assert node is not None
+    return node
+
+
 def made_by(value: ir.Value | None, *op_types: str) -> ir.Node | None:
-    """The node that makes `value`, if it is one of `op_types`."""
+    """Return the node that makes `value`, if it is one of `op_types`."""
     node = None if value is None else value.producer()
     return node if node is not None and node.op_type in op_types else None
 
 
 def upstream_of(graph: ir.Graph, is_chosen: Callable[[ir.Node], bool]) -> set[ir.Node]:
-    """The nodes whose outputs reach a chosen one."""
+    """Return the nodes whose outputs reach a chosen one."""
     found: set[ir.Node] = set()
     for node in reversed(graph):
         if node in found or is_chosen(node):
@@ -76,7 +127,8 @@ def upstream_of(graph: ir.Graph, is_chosen: Callable[[ir.Node], bool]) -> set[ir
 
 
 def replace(old: ir.Value, new: ir.Value) -> None:
-    new.type, new.shape = old.type, old.shape
+    new.type = old.type
+    new.shape = old.shape
     old.replace_all_uses_with(new, replace_graph_outputs=True)
 
 
@@ -91,10 +143,7 @@ def tidy(model: ir.Model) -> None:
         common.NameFixPass(),
     )(model)
     graph = model.graph
-    for value in (
-        *graph.inputs,
-        *graph.initializers.values(),
-        *(out for node in graph for out in node.outputs),
-    ):
+    node_outputs = [output for node in graph for output in node.outputs]
+    for value in (*graph.inputs, *graph.initializers.values(), *node_outputs):
         value.metadata_props.clear()
     model.ir_version = IR_VERSION

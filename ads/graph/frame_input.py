@@ -3,9 +3,9 @@
 import numpy as np
 import onnx_ir as ir
 
+from ads.artifact.tensors import FRAME
 from ads.graph.builder import Builder, replace
-from ads.runtimes.adapter import FRAME
-from ads.spec.card import LETTERBOX_GREY, Input
+from ads.spec.frame import LETTERBOX_GREY, Input
 
 
 def add_frame_input(model: ir.Model, spec: Input) -> None:
@@ -22,7 +22,8 @@ def add_frame_input(model: ir.Model, spec: Input) -> None:
             pixels = build("Pad", pixels, border, np.float32(LETTERBOX_GREY))
     if spec.channels == "rgb":
         pixels = build("Gather", pixels, [2, 1, 0], axis=1)
-    mean, std = (np.array(values, np.float32).reshape(1, 3, 1, 1) * 255 for values in (spec.mean, spec.std))
+    mean = np.array(spec.mean, np.float32).reshape(1, 3, 1, 1) * 255
+    std = np.array(spec.std, np.float32).reshape(1, 3, 1, 1) * 255
     pixels = build("Div", build("Sub", pixels, mean), std)
     replace(model.graph.inputs[0], build.fit(pixels, spec.size[::-1], (0, 0), spec.padded_size[::-1]))
     model.graph.inputs[0] = frame

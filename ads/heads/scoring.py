@@ -1,59 +1,123 @@
-"""The seam between the tasks, for all that scores or compares answers."""
+"""How a head's answers are scored against labels, and compared with a reference's."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ads.datasets.class_map import ClassMap
-from ads.datasets.dataset import Sample
-from ads.heads.boxes.scoring import BoxScoring
-from ads.heads.confusion import Accuracy
-from ads.heads.mask.scoring import MaskScoring
-from ads.heads.parity import Parity
-from ads.imaging.images import Frame
-from ads.serve.model import Model
-from ads.spec.card import Card
+from ads.heads.accuracy import Accuracy, Metric
+from ads.heads.parity import Parity, ParityTally
+from ads.imaging.images import Frame, Mask
+from ads.spec.frame import Size
+from ads.spec.precision import ParityLimits, Precision
 
 Answer = Any
-"""All that is kept of a model's result for one frame. Each task has its own kind."""
+"""All that is kept of a head's result for one frame. Each kind has its own type."""
+
+SWAPPED_CHANNELS = "Red and blue are swapped: with the frame's channels reversed, the answers agree."
 
 
 class AccuracyTally(Protocol):
-    def add(self, sample: Sample, answer: Answer) -> None: ...
+    def add(self, frame_name: str, truth: Any, answer: Answer) -> None: ...
 
     def merge(self, other: Any) -> None: ...
 
-    def result(self) -> Accuracy | None: ...
+    def result(self) -> Accuracy | None:
+        """Return None if nothing was labelled."""
 
 
-class ParityTallies(Protocol):
-    def add(self, frame_name: str, expected: Answer, answer: Answer) -> None: ...
+class Scoring(ABC):
+    """The scoring of one head, with the tolerances of one precision."""
 
-    def results(self) -> tuple[Parity | None, Parity | None]:
-        """As it is, and with near-ties counted as equal."""
+    metric: ClassVar[Metric]
+    score_threshold: float | None = None
+    """The score that an answer's objects had to exceed, for a kind that has one."""
 
+    def __init__(self, precision: Precision) -> None:
+        self.precision = precision
 
-class Scoring(Protocol):
-    def answer(self, result: Any, with_ties: bool = False) -> Answer: ...
+    @abstractmethod
+    def answer(self, result: Any, with_ties: bool = False) -> Answer:
+        """`with_ties` asks for what tells near-ties too, which is needed of a reference only."""
 
+    # Accuracy
+
+    def require_metrics(self) -> None:
+        """Raise if a package that accuracy needs is missing."""
+        return
+
+    @abstractmethod
     def accuracy_tally(self, class_map: ClassMap) -> AccuracyTally: ...
 
-    def parity_tallies(self) -> ParityTallies: ...
+    # Parity
 
-    def save(self, stem: Path, answer: Answer) -> None: ...
+    @property
+    def parity_limits(self) -> ParityLimits:
+        return self.precision.pixel_parity
 
-    def load(self, stem: Path, sample: Sample) -> Answer: ...
+    @property
+    def min_differing(self) -> int:
+        """How many pixels or boxes of a class must differ, before its parity is judged."""
+        return self.metric.min_labels
 
-    def labelled(self, sample: Sample) -> Answer | None:
-        """The sample's labels, as an answer."""
+    @abstractmethod
+    def parity_tally(self) -> ParityTally: ...
 
-    def agreement(self, expected: Answer, answer: Answer) -> float: ...
+    @abstractmethod
+    def paired_classes(self, expected: Answer, answer: Answer) -> tuple[Mask, Mask]:
+        """Return the reference's class and the candidate's, for each thing that is compared."""
+
+    def paired_beyond_ties(self, expected: Answer, answer: Answer) -> tuple[Mask, Mask] | None:
+        """Return the same with near-ties made equal, or None if the reference does not tell them."""
+        return None
+
+    def why_trivial(self, parity: Parity) -> str | None:
+        """Say why agreeing with this reference proves nothing, as in "finds no box"."""
+        return None
+
+    def confidence_error(self, expected_result: Any, result: Any) -> float:
+        """Return the mean difference in the scores that a result has besides its answer."""
+        return 0.0
+
+    @abstractmethod
+    def save(self, stem: Path, answer: Answer) -> None:
+        """Write a reference's answer, in files whose names start with `stem`."""
+
+    @abstractmethod
+    def load(self, stem: Path, frame_size: Size) -> Answer: ...
+
+    # Explaining
+
+    def truth_as_answer(self, truth: Any) -> Answer | None:
+        return None
+
+    def agreement(self, expected: Answer, answer: Answer) -> float:
+        """Return one frame's agreement, by which the worst frames are chosen."""
+        theirs, ours = self.paired_classes(expected, answer)
+        return float(np.mean(theirs == ours)) if theirs.size else 1.0
 
     def pictures(self, frame_bgr: Frame, expected: Answer, answer: Answer, width: int) -> list[Frame]:
-        """The frame, the two answers and their difference, at most `width` wide."""
+        """Draw the frame, the two answers and their difference, each at most `width` wide."""
+        return []
 
-    def likely_cause(self, model: Model, frame_bgr: Frame, expected: Answer) -> str | None: ...
+    def likely_cause(self, predict: Callable[[Frame], Any], frame_bgr: Frame, expected: Answer) -> str | None:
+        """Look for a usual cause of a mismatch. `predict` gives this head's result for any frame."""
+        return None
 
+    # INT8
 
-def scoring_for(card: Card, precision: str | None = None) -> Scoring:
-    """`precision` is by default the card's own."""
-    return MaskScoring(card.labels) if card.detector is None else BoxScoring(card, precision or card.variant)
+    @abstractmethod
+    def stand_in_truth(self, logits: NDArray[np.float32], frame_size: Size) -> Any:
+        """Make labels for a frame that has none from the float network's logits, leaving out its close calls."""
+
+    def against_stand_ins(self, accuracy: Accuracy) -> Accuracy:
+        """Return the figures that say, against such labels, what true labels would."""
+        return accuracy
+
+    @abstractmethod
+    def shares(self, logits: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Return classes x places of values from 0 to 1. Layers are ranked by how far their rounding moves these."""

@@ -45,7 +45,7 @@ class Boxes:
         return replace(self, xyxy=self.xyxy * (across, down, across, down), areas=self.areas * across * down)
 
     def overlaps(self, other: "Boxes") -> NDArray[np.float64]:
-        """The IoU of each pair, or 0 where their classes differ."""
+        """Return the IoU of each pair, or 0 where their classes differ."""
         ours, theirs = self.xyxy[:, None], other.xyxy[None]
         inner = np.concatenate([np.maximum(ours, theirs)[..., :2], np.minimum(ours, theirs)[..., 2:]], axis=-1)
         shared = _areas(inner)

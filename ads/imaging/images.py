@@ -15,7 +15,8 @@ from PIL import Image, ImageOps
 
 from ads.base import files
 from ads.base.errors import FrameError, InputError, first_line
-from ads.spec.card import LETTERBOX_GREY, MAX_SIDE, Input, Size
+from ads.base.files import IMAGE_SUFFIXES
+from ads.spec.frame import LETTERBOX_GREY, MAX_SIDE, Input, Size
 
 Frame = NDArray[np.uint8]
 """H x W x 3, in BGR order."""
@@ -25,7 +26,6 @@ Mask = NDArray[np.uint8]
 IGNORE = 255
 """In a label mask, a pixel that is neither trained on nor scored."""
 
-IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"})
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
@@ -44,7 +44,7 @@ def require_frame(frame: object) -> None:
 
 
 def list_images(folder: Path) -> list[Path]:
-    """The images directly in `folder`, by name, without hidden files."""
+    """Return the images directly in `folder`, by name, without hidden files."""
     return sorted(path for path in folder.iterdir() if is_image(path) and not path.is_dir())
 
 
@@ -53,16 +53,17 @@ def is_image(path: Path) -> bool:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    """By name, without hidden ones and those that archivers and file servers add."""
+    """Return the subfolders by name, without hidden ones and those that archivers and file servers add."""
     with os.scandir(folder) as entries:
         return sorted(Path(each) for each in entries if each.is_dir() and not each.name.startswith((".", "__", "@")))
 
 
 def walk_images(folder: Path, depth: int = 3) -> Iterator[Path]:
-    """Also those in subfolders, such as a city's or a sequence's."""
+    """Yield the images in a folder and in its subfolders, such as a city's or a sequence's."""
     yield from list_images(folder)
-    for inner in subfolders(folder) if depth else ():
-        yield from walk_images(inner, depth - 1)
+    if depth:
+        for inner in subfolders(folder):
+            yield from walk_images(inner, depth - 1)
 
 
 def read_frame(path: Path) -> Frame:
@@ -80,14 +81,19 @@ class MaskFile:
 
     @property
     def kind(self) -> Literal["grey", "palette", "colour"]:
-        return "palette" if self.image.mode == "P" else "colour" if len(self.image.getbands()) > 2 else "grey"
+        if self.image.mode == "P":
+            return "palette"
+        return "colour" if len(self.image.getbands()) > 2 else "grey"
 
     @cached_property
     def is_grey(self) -> bool:
-        return self.kind == "grey" or bool(((colours := self.colours_rgb()) == colours[..., :1]).all())
+        if self.kind == "grey":
+            return True
+        colours = self.colours_rgb()
+        return bool((colours == colours[..., :1]).all())
 
     def ids(self) -> NDArray[np.integer[Any]]:
-        """A palette image gives its indices, and a one-bit image 0 and 1."""
+        """Return the stored values. A palette image gives its indices, and a one-bit image 0 and 1."""
         values = np.atleast_3d(np.asarray(self.image))[..., 0]
         return values.astype(np.uint8) if self.image.mode == "1" else values
 
@@ -105,7 +111,7 @@ def read_mask_file(path: Path) -> MaskFile:
 
 
 def read_ids(path: Path) -> NDArray[np.integer[Any]]:
-    """The ids in a mask file, unchecked."""
+    """Return the ids in a mask file, unchecked."""
     stored = read_mask_file(path)
     if stored.kind == "colour" and not stored.is_grey:
         raise InputError(f"{path} holds colours. Use masks whose pixel values are the class ids.")
@@ -117,8 +123,18 @@ def write_image(path: Path, image: NDArray[np.uint8]) -> None:
 
 
 def encode_image(image: NDArray[np.uint8], suffix: str) -> bytes:
-    """A BGR frame or a mask, in the format that the suffix names."""
+    """Encode a BGR frame or a mask in the format that the suffix names."""
     return cv2.imencode(suffix, image)[1].tobytes()
+
+
+def decode_png(png: bytes) -> NDArray[np.uint8]:
+    """Undo `encode_image`, for a picture that we made."""
+    return np.asarray(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED), np.uint8)
+
+
+def tiled(tile_bgr: Frame, size: Size) -> Frame:
+    """Repeat a tile from the top left corner, until it fills `size`."""
+    return tile_bgr.take(range(size.height), axis=0, mode="wrap").take(range(size.width), axis=1, mode="wrap")
 
 
 def resize_frame(frame_bgr: Frame, size: Size) -> Frame:
@@ -128,7 +144,7 @@ def resize_frame(frame_bgr: Frame, size: Size) -> Frame:
 
 
 def fit_frame(frame_bgr: Frame, spec: Input) -> Frame:
-    """The frame that the graph takes."""
+    """Resize a frame to the size that the graph takes, with grey borders if it is letterboxed."""
     fitted, left, top = spec.place(size_of(frame_bgr))
     if fitted == spec.frame_size:
         return resize_frame(frame_bgr, fitted)
@@ -138,12 +154,17 @@ def fit_frame(frame_bgr: Frame, spec: Input) -> Frame:
 
 
 def resize_nearest(plane: NDArray[Scalar], size: Size) -> NDArray[Scalar]:
-    """Each pixel takes the value under its centre. In integers, since libraries round ties differently."""
+    """Give each new pixel the value under its centre. This uses integers, since libraries round ties differently."""
     if size_of(plane) == size:
         return plane
-    rows = (2 * np.arange(size.height) + 1) * plane.shape[0] // (2 * size.height)
-    columns = (2 * np.arange(size.width) + 1) * plane.shape[1] // (2 * size.width)
+    rows = nearest_places(plane.shape[0], size.height)
+    columns = nearest_places(plane.shape[1], size.width)
     return plane.take(columns, axis=1).take(rows, axis=0)
+
+
+def nearest_places(have: int, want: int) -> NDArray[np.int64]:
+    """For each of `want` new cells in a line, return the one of `have` old cells that lies under its centre."""
+    return (2 * np.arange(want, dtype=np.int64) + 1) * have // (2 * want)
 
 
 def _decode(path: Path) -> Image.Image:

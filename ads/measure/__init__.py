@@ -1,1 +1,1 @@
-"""Scores, compares and times a loaded model on frames."""
+"""Scores, compares and times a loaded model on frames, and judges the figures against limits."""

@@ -8,13 +8,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ads.graph.taps import Tapped
+from ads.graph.taps import LayerSample
+from ads.spec.precision import Precision
 
-# By precision: a fault is an error above this floor, and this many times any before it.
-_FAULT = {"fp32": (1e-4, 30), "fp16": (1e-2, 10), "int8": (0.25, 4)}
-# Rounding moves a pooling winner now and then, which is a large error in very few cells.
-_MAX_MOVED_CELLS = {"fp32": 2e-3, "fp16": 0.05, "int8": 1.0}
-_MOVED = 0.1
+_MOVED = 0.1  # A cell has moved if it differs by this share of the usual size of a value.
 
 
 @dataclass(frozen=True)
@@ -27,29 +24,43 @@ class Point:
     """Set at the first point whose error rounding cannot explain."""
 
 
-def compare_layers(ours: Sequence[Tapped], theirs: Sequence[Tapped], precision: str) -> list[Point]:
-    """Of the convolutions that both sides have."""
-    (floor, jump), points, largest, found = _FAULT[precision], [], 0.0, False
+def compare_layers(ours: Sequence[LayerSample], theirs: Sequence[LayerSample], precision: Precision) -> list[Point]:
+    """Return the input and then the output of each convolution that both sides have."""
+    points: list[Point] = []
+    largest = 0.0
+
+    def add(layer: str, side: Literal["input", "output"], error: float, fault: str | None) -> None:
+        nonlocal largest
+        is_first = not any(point.fault for point in points)
+        points.append(Point(layer, side, error, fault if is_first else None))
+        largest = max(largest, error)
+
+    def stands_out(error: float) -> bool:
+        return error > max(precision.layer_error, precision.layer_jump * largest)
+
     for place, (our, their) in enumerate(_aligned(ours, theirs)):
         before = our.before or their.before
-        compares = "MaxPool" in before and ("Equal" in before or "Less" in before)
-        unpools = compares or any(op.startswith(("Scatter", "MaxUnpool")) for op in before)
-        errors = _error(our.input, their.input), min(_error(a, b) for a in our.outputs for b in their.outputs)
-        moved = unpools and _share_moved(our.input, their.input) > max(_MAX_MOVED_CELLS[precision], jump * largest**2)
-        fault = None
-        if not found and (moved if unpools and np.isfinite(errors[0]) else errors[0] > max(floor, jump * largest)):
-            fault, found = _input_fault(our.name, place, before, unpools), True
-        points.append(Point(our.name, "input", errors[0], fault))
-        largest, fault = max(largest, errors[0]), None
-        if not found and errors[1] > max(floor, jump * largest):
-            fault, found = _output_fault(our), True
-        points.append(Point(our.name, "output", errors[1], fault))
-        largest = max(largest, errors[1])
+        unpools = _has_unpooling(before)
+        error = _error(our.input, their.input)
+        if unpools and np.isfinite(error):  # A moved pooling winner is a large error in very few cells.
+            is_fault = _share_moved(our.input, their.input) > max(
+                precision.moved_cells, precision.layer_jump * largest**2
+            )
+        else:
+            is_fault = stands_out(error)
+        add(our.name, "input", error, _input_fault(our.name, place, before, unpools) if is_fault else None)
+        error = min(_error(first, second) for first in our.outputs for second in their.outputs)
+        add(our.name, "output", error, _output_fault(our) if stands_out(error) else None)
     return points
 
 
+def _has_unpooling(operators: Sequence[str]) -> bool:
+    compares_with_pool = "MaxPool" in operators and ("Equal" in operators or "Less" in operators)
+    return compares_with_pool or any(operator.startswith(("Scatter", "MaxUnpool")) for operator in operators)
+
+
 def added_errors(points: Sequence[Point]) -> list[tuple[str, float]]:
-    """By layer, largest first: what it adds to the error of its input, taking the two as independent noise."""
+    """Return what each layer adds to its input's error, largest first. The two are taken as independent noise."""
     added = [
         (after.layer, max(after.error**2 - before.error**2, 0) ** 0.5)
         for before, after in zip(points[::2], points[1::2], strict=True)
@@ -57,10 +68,10 @@ def added_errors(points: Sequence[Point]) -> list[tuple[str, float]]:
     return sorted(added, key=lambda each: -each[1])
 
 
-def _aligned(ours: Sequence[Tapped], theirs: Sequence[Tapped]) -> list[tuple[Tapped, Tapped]]:
-    """By name where the two sides name their layers alike, and otherwise by order and shape."""
+def _aligned(ours: Sequence[LayerSample], theirs: Sequence[LayerSample]) -> list[tuple[LayerSample, LayerSample]]:
+    """Pair layers by name where the two sides name them alike, and otherwise by order and shape."""
     by_name = {(layer.name, layer.shapes): layer for layer in theirs}
-    named = [(layer, by_name[key]) for layer in ours if (key := (layer.name, layer.shapes)) in by_name]
+    named = [(layer, by_name[layer.name, layer.shapes]) for layer in ours if (layer.name, layer.shapes) in by_name]
     if len(by_name) == len(theirs) and len(named) == len(ours):
         return named
     matcher = SequenceMatcher(None, [each.shapes for each in ours], [each.shapes for each in theirs], autojunk=False)
@@ -70,9 +81,10 @@ def _aligned(ours: Sequence[Tapped], theirs: Sequence[Tapped]) -> list[tuple[Tap
 def _error(ours: NDArray[np.float32], theirs: NDArray[np.float32]) -> float:
     if not (np.isfinite(ours).all() and np.isfinite(theirs).all()):
         return float("inf")
-    first, second = ours.astype(np.float64), theirs.astype(np.float64)
-    difference, *sizes = (float(np.linalg.norm(each)) for each in (first - second, first, second))
-    return difference / max(*sizes, 1e-30)
+    first = ours.astype(np.float64)
+    second = theirs.astype(np.float64)
+    size = max(float(np.linalg.norm(first)), float(np.linalg.norm(second)), 1e-30)
+    return float(np.linalg.norm(first - second)) / size
 
 
 def _share_moved(ours: NDArray[np.float32], theirs: NDArray[np.float32]) -> float:
@@ -90,7 +102,7 @@ def _input_fault(name: str, place: int, before: Sequence[str], unpools: bool) ->
     return f"The input of {name} is the first to differ. The operators before it are: {', '.join(before) or 'unknown'}."
 
 
-def _output_fault(layer: Tapped) -> str:
+def _output_fault(layer: LayerSample) -> str:
     if not all(np.isfinite(output).all() for output in layer.outputs):
         return f"The convolution {layer.name} is the first to give NaN or infinity."
     return f"The convolution {layer.name} gets the same input and gives another output: stale weights, or a bad kernel."

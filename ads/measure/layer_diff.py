@@ -1,86 +1,89 @@
 """Runs one frame through two sides, and finds the layer where they part."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Collection, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ads.artifact.model_file import ModelFile
-from ads.base import files
-from ads.base.errors import InputError, NonFiniteError
-from ads.graph.taps import Tapped, tap_graph
-from ads.heads.parity import Parity
-from ads.heads.scoring import scoring_for
+from ads.artifact.model_file import VARIANTS, ModelFile
+from ads.artifact.tensors import Outputs
+from ads.base.errors import InputError
+from ads.graph.taps import LayerSample, sample_layers
+from ads.heads.head import RunOptions
+from ads.heads.registry import heads_of
 from ads.imaging.images import Frame, fit_frame
 from ads.measure.divergence import Point, compare_layers
 from ads.runtimes import registry
-from ads.runtimes import source_graph as untouched
-from ads.runtimes.adapter import Settings
+from ads.runtimes.adapter import Adapter, Settings
 from ads.runtimes.runtime import Runtime
+from ads.runtimes.source_graph import in_layout, is_adopted, open_graph, to_pixels
 from ads.serve.loading import open_model
-from ads.serve.model import further_inputs
+from ads.serve.model import Model
+from ads.spec.precision import Precision, effective_precision
 
 
 @dataclass(frozen=True)
 class Side:
+    """A file on a runtime."""
+
     file: ModelFile
     runtime: Runtime
     settings: Settings
+    run: RunOptions = field(default_factory=RunOptions)
 
     @property
-    def precision(self) -> str:
-        variant = self.file.card.variant if self.runs_the_file else "fp32"
-        return "fp16" if variant == "fp32" and self.settings.precision == "fp16" else variant
+    def runs_the_source(self) -> bool:
+        return self.runtime.needs_weights or self.runtime is registry.SOURCE_GRAPH
 
     @property
-    def runs_the_file(self) -> bool:
-        return not self.runtime.needs_weights and self.runtime is not registry.UNTOUCHED
+    def precision(self) -> Precision:
+        variant = None if self.runs_the_source else self.file.card.variant
+        return effective_precision(variant, self.settings.precision)
 
-    def result(self, frame_bgr: Frame) -> Any:
-        """None where the scores are not finite."""
-        with open_model(self.file if self.runs_the_file else self.file.as_fp32(), self.runtime, self.settings) as model:
-            try:
-                return model.predict(frame_bgr)
-            except NonFiniteError:
-                return None
+    def open(self) -> Model:
+        runtime = replace(self.runtime, variants=VARIANTS) if self.runs_the_source else self.runtime
+        return open_model(self.file, runtime, self.settings, heads_of(self.file.card, self.run))
 
-    def tap(self, frame_bgr: Frame) -> list[Tapped]:
-        file, card = self.file, self.file.card
+    def sample(self, frame_bgr: Frame) -> list[LayerSample]:
+        card = self.file.card
         frame_bgr = fit_frame(frame_bgr, card.input)
-        if self.runs_the_file:
-            opener = partial(self.runtime.open, settings=self.settings)
-            return tap_graph(file, None, opener, frame_bgr[None], *further_inputs(card))
-        if self.runtime is registry.UNTOUCHED:
-            theirs = ModelFile(file.source_graph(), file.as_fp32().card, files.read_bytes(file.source_graph()))
-            opener = partial(untouched.open_graph, settings=self.settings)
-            return tap_graph(theirs, untouched.reading_of(card).output, opener, untouched.graph_input(frame_bgr, card))
-        if self.runtime.name != "torch" or self.settings.options:
+        if not self.runs_the_source:
+            further = [array for head in heads_of(card).values() for array in head.further_inputs()]
+            return _sample_graph(self.file, (), self.runtime.open, self.settings, frame_bgr[None], *further)
+        if self.runtime is registry.SOURCE_GRAPH:
+            read = [name for head in card.heads.values() for name in head.outputs] if is_adopted(card) else []
+            pixels = in_layout(to_pixels(frame_bgr, card.input), card.own)
+            return _sample_graph(self.file.source_graph(), read, open_graph, self.settings, pixels)
+        is_plain_torch = self.runtime is registry.SOURCE_IN_TORCH or self.runtime.name == "torch"
+        if not is_plain_torch or self.settings.options:
             raise InputError(f"{self.runtime.name} does not show its layers in this form. Compare with plain torch.")
         self.runtime.require()
-        from ads.runtimes.pytorch.taps import tap_network
+        from ads.runtimes.pytorch.taps import sample_network
 
-        return tap_network(file, frame_bgr)
-
-
-@dataclass(frozen=True)
-class Diff:
-    points: list[Point]
-    parity: Parity | None
-    """Of the answers, from runs without taps. None where a side's scores are not finite."""
-    precision: str
-
-    @property
-    def fault(self) -> str | None:
-        return next((point.fault for point in self.points if point.fault), None)
+        return sample_network(self.file, frame_bgr)
 
 
-def diff(ours: Side, theirs: Side, frame_bgr: Frame) -> Diff:
-    precision = max(ours.precision, theirs.precision, key=("fp32", "fp16", "int8").index)
-    results, scoring, parity = (
-        (theirs.result(frame_bgr), ours.result(frame_bgr)),
-        scoring_for(ours.file.card, precision),
-        None,
-    )
-    if None not in results:
-        (tallies := scoring.parity_tallies()).add("", *map(scoring.answer, results))
-        parity = tallies.results()[1] or tallies.results()[0]
-    return Diff(compare_layers(ours.tap(frame_bgr), theirs.tap(frame_bgr), precision), parity, precision)
+def _sample_graph(
+    file: ModelFile,
+    outputs: Collection[str],
+    open_adapter: Callable[[ModelFile, Settings], Adapter],
+    settings: Settings,
+    *inputs: Any,
+) -> list[LayerSample]:
+    def run(content: bytes) -> Outputs:
+        with closing(open_adapter(replace(file, content=content), settings)) as adapter:
+            return adapter.run(*inputs)
+
+    return sample_layers(file.content, outputs, run)
+
+
+def shared_precision(ours: Side, theirs: Side) -> Precision:
+    return effective_precision(ours.precision.name, theirs.precision.name)
+
+
+def diff_layers(ours: Side, theirs: Side, frame_bgr: Frame) -> list[Point]:
+    return compare_layers(ours.sample(frame_bgr), theirs.sample(frame_bgr), shared_precision(ours, theirs))
+
+
+def first_fault(points: Sequence[Point]) -> str | None:
+    return next((point.fault for point in points if point.fault), None)

@@ -4,22 +4,28 @@ import math
 import re
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ads.base.progress import Progress, tracked
 from ads.imaging.images import Frame
 from ads.measure.latency import Latency, summarise
 from ads.serve.model import Model
 
+_TURN_S = 0.04
+
 
 @dataclass(frozen=True)
 class Deadlines:
     fps: float
     frames: int
-    """That the camera gave."""
+    """Those that the camera gave."""
     missed: int
     """Arrivals of a frame that found the model still busy with an earlier one."""
 
@@ -33,20 +39,40 @@ class Timing:
 
 
 class Stopwatch:
-    def __init__(self, model: Model) -> None:
-        self._model, self._cpu_s = model, 0.0
+    def __init__(self) -> None:
         self.samples_ms: list[float] = []
+        self._cpu_s = 0.0
 
-    def predict(self, frame_bgr: Frame, since: float | None = None) -> Any:
-        """`since` is when the frame came, if that was before this call."""
-        cpu_s, began = time.process_time(), time.perf_counter() if since is None else since
-        result = self._model.predict(frame_bgr)
+    def time(self, run: Callable[[], Any], since: float | None = None) -> Any:
+        """Return what `run` does. `since` is when its frame came, if that was before this call."""
+        cpu_before_s = time.process_time()
+        began = time.perf_counter() if since is None else since
+        result = run()
         self.samples_ms.append((time.perf_counter() - began) * 1000)
-        self._cpu_s += time.process_time() - cpu_s
+        self._cpu_s += time.process_time() - cpu_before_s
         return result
 
     def timing(self) -> Timing:
         return Timing(summarise(self.samples_ms), 1000 * self._cpu_s / len(self.samples_ms))
+
+
+def time_in_turns(runs: Sequence[Callable[[], Any]], min_rounds: int, seconds: float = 0) -> NDArray[np.float64]:
+    """Return rounds x runs of milliseconds. The runs take turns, so that a change in the load meets them all alike."""
+    for run in runs:
+        run()
+    rounds: list[list[float]] = []
+    end = time.perf_counter() + seconds
+    while len(rounds) < min_rounds or time.perf_counter() < end:
+        rounds.append(list(map(_turn_ms, runs)))
+    return np.array(rounds)
+
+
+def _turn_ms(run: Callable[[], Any]) -> float:
+    """Take the best of a few short calls, since the first pays for what the other runs left in the cache."""
+    stopwatch = Stopwatch()
+    while sum(stopwatch.samples_ms) < 1000 * _TURN_S:
+        stopwatch.time(run)
+    return min(stopwatch.samples_ms)
 
 
 def replay(model: Model, frames_bgr: Sequence[Frame], count: int, fps: float | None, progress: Progress) -> Timing:
@@ -55,12 +81,13 @@ def replay(model: Model, frames_bgr: Sequence[Frame], count: int, fps: float | N
     At a camera's rate, a frame's time runs from its arrival. After a late one the next waits for the next arrival, as
     it would behind a camera that drops frames. Those that were dropped count as missed.
     """
-    stopwatch, due = Stopwatch(model), time.perf_counter()
+    stopwatch = Stopwatch()
+    due = time.perf_counter()
     for index in tracked(range(count), "Timing", progress):
         if fps is not None:
             due += max(math.ceil((time.perf_counter() - due) * fps), 1) / fps
             time.sleep(max(due - time.perf_counter(), 0))
-        stopwatch.predict(frames_bgr[index % len(frames_bgr)], None if fps is None else due)
+        stopwatch.time(partial(model.predict, frames_bgr[index % len(frames_bgr)]), None if fps is None else due)
     if fps is None:
         return stopwatch.timing()
     overruns = [math.ceil(latency_ms * fps / 1000) - 1 for latency_ms in stopwatch.samples_ms]
@@ -68,7 +95,7 @@ def replay(model: Model, frames_bgr: Sequence[Frame], count: int, fps: float | N
 
 
 def peak_memory_mb() -> float | None:
-    """Of this process, in the host's memory."""
+    """Return the peak of this process, in the host's memory."""
     if sys.platform == "linux":  # There, `getrusage` starts from the peak of the process that started this one.
         peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
         return int(peak[1]) * 1024 / 1e6 if peak else None

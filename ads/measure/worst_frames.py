@@ -1,10 +1,11 @@
-"""Keeps pictures of the few frames on which a model does worst."""
+"""Keeps pictures of the few frames on which a head does worst."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ads.datasets.dataset import Sample
 from ads.heads.scoring import Answer, Scoring
-from ads.imaging.images import encode_image
+from ads.imaging.images import Frame, encode_image
 
 _KEPT = 3
 _MAX_WIDTH = 640
@@ -20,29 +21,39 @@ class WorstFrame:
     """The format and the content of the frame, of the two answers and of their difference."""
 
 
+class _Kept(NamedTuple):
+    agreement: float
+    sample: Sample
+    expected: Answer
+    answer: Answer
+    against: str
+
+
 class WorstFrames:
-    """Against the reference, or where there is none, against labels that have the model's classes."""
+    def __init__(self, scoring: Scoring) -> None:
+        self._scoring = scoring
+        self._kept: list[_Kept] = []
 
-    def __init__(self, scoring: Scoring, has_own_labels: bool) -> None:
-        self._scoring, self._has_own_labels = scoring, has_own_labels
-        self._kept: list[tuple[float, Sample, Answer, Answer, str]] = []
-
-    def add(self, sample: Sample, answer: Answer, expected: Answer | None) -> None:
-        against = "labels" if expected is None else "reference"
-        if expected is None and self._has_own_labels:
-            expected = self._scoring.labelled(sample)
-        if expected is not None:
-            entry = self._scoring.agreement(expected, answer), sample, expected, answer, against
-            self._kept = sorted([*self._kept, entry], key=lambda each: each[0])[:_KEPT]
+    def add(self, sample: Sample, answer: Answer, expected: Answer | None, against: str) -> None:
+        if expected is None:
+            return
+        self._kept.append(_Kept(self._scoring.agreement(expected, answer), sample, expected, answer, against))
+        self._kept.sort(key=lambda kept: kept.agreement)
+        del self._kept[_KEPT:]
 
     def pictures(self) -> list[WorstFrame]:
-        return [self._draw(*each) for each in self._kept]
+        frames = []
+        for kept in self._kept:
+            drawn = self._scoring.pictures(kept.sample.frame_bgr, kept.expected, kept.answer, _MAX_WIDTH)
+            frames.append(
+                WorstFrame(kept.sample.printable_name, kept.agreement, kept.against, list(map(_encode, drawn)))
+            )
+        return frames
 
-    def _draw(self, agreement: float, sample: Sample, expected: Answer, answer: Answer, against: str) -> WorstFrame:
-        pictures = [  # Masks stay exact, and photos small.
-            ("png", png)
-            if len(png := encode_image(each, ".png")) <= _MAX_PNG_BYTES
-            else ("jpeg", encode_image(each, ".jpg"))
-            for each in self._scoring.pictures(sample.frame_bgr, expected, answer, _MAX_WIDTH)
-        ]
-        return WorstFrame(sample.printable_name, agreement, against, pictures)
+
+def _encode(picture: Frame) -> tuple[str, bytes]:
+    """Masks stay exact, and photos stay small."""
+    png = encode_image(picture, ".png")
+    if len(png) <= _MAX_PNG_BYTES:
+        return "png", png
+    return "jpeg", encode_image(picture, ".jpg")

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from ads.base.arguments import option
 from ads.base.errors import InputError, UnavailableError, first_line
 from ads.system.quiet import quietly
 
@@ -29,21 +30,25 @@ class Backbone(nn.Module):
         # A MobileNet ends by widening its features for the ImageNet classifier, which a head would only undo.
         blocks = getattr(self.body, "blocks", None)
         if blocks is not None and [type(block).__name__ for block in blocks[-1].children()] == ["ConvBnAct"]:
-            self.widths[-1], blocks[-1] = blocks[-1][0].conv.in_channels, nn.Identity()
+            self.widths[-1] = blocks[-1][0].conv.in_channels
+            blocks[-1] = nn.Identity()
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         return list(self.body(pixels))[-4:]
 
 
 def vgg_layers(name: str, pretrained: Pretrained) -> list[nn.Module]:
-    """Up to the fifth pool. The fully connected layers are built at full size only to receive their weights."""
+    """Return a VGG's layers up to the fifth pool."""
     if not name.startswith("vgg"):
         raise InputError(f"{name} is no VGG. Try vgg19 or vgg16_bn.")
-    return list(_create(name, pretrained, **({} if pretrained else {"mlp_ratio": 1 / 4096})).features)
+    # The fully connected layers are built at full size only to receive their weights.
+    settings = {} if pretrained else {"mlp_ratio": 1 / 4096}
+    return list(_create(name, pretrained, **settings).features)
 
 
 def _create(name: str, pretrained: Pretrained, **settings: Any) -> Any:
     import timm  # It takes seconds, and SegNet does without it.
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     # timm also takes "hf-hub:" and "local-dir:" names, and a checkpoint must not send us there.
     if ":" in name or not timm.is_model(name):
@@ -55,12 +60,14 @@ def _create(name: str, pretrained: Pretrained, **settings: Any) -> Any:
     if isinstance(pretrained, Path):
         return _from_file(name, pretrained, settings)
     try:
-        with quietly():  # timm warns of the classifier's weights, which a backbone has no use for.
+        # timm warns of the classifier's weights, which a backbone has no use for.
+        with quietly(), disable_progress_bars():
             return timm.create_model(name, pretrained=True, **settings) if pretrained else body
     except Exception as error:  # The hub's client raises errors of several HTTP libraries.
         raise UnavailableError(
             f"Cannot get the ImageNet weights of {name} from huggingface.co ({first_line(error)}). "
-            "Connect to the network, give a copy with --backbone-weights, or pass --no-pretrained."
+            f"Connect to the network, give a copy with {option('backbone_weights')}, "
+            f"or pass {option('pretrained', False)}."
         ) from error
 
 

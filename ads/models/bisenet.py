@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ads.models.backbones import Backbone
-from ads.models.layers import Tap, conv, conv_bn_relu, dilated, double, image_pooling, resize, separable
+from ads.models.layers import AuxiliaryPoint, conv, conv_bn_relu, dilated, double, image_pooling, resize, separable
 
 _WIDTH = 128
 _RATES = (2, 4, 6)  # At stride 32, the paper's input is only 14 cells across.
@@ -74,9 +74,12 @@ class BiSeNet(nn.Module):
             conv_bn_relu(64, 64, 3, stride=2),
             conv_bn_relu(64, _WIDTH),
         )
-        self.backbone, self.image_pooling = backbone, image_pooling(width32, _WIDTH)
-        self.refine32, self.refine16 = AttentionRefinement(width32), AttentionRefinement(width16)
-        self.smooth16, self.smooth8 = (nn.Sequential(conv_bn_relu(_WIDTH, _WIDTH, 3), Tap(_WIDTH)) for _ in range(2))
+        self.backbone = backbone
+        self.image_pooling = image_pooling(width32, _WIDTH)
+        self.refine32 = AttentionRefinement(width32)
+        self.refine16 = AttentionRefinement(width16)
+        self.smooth16 = nn.Sequential(conv_bn_relu(_WIDTH, _WIDTH, 3), AuxiliaryPoint(_WIDTH))
+        self.smooth8 = nn.Sequential(conv_bn_relu(_WIDTH, _WIDTH, 3), AuxiliaryPoint(_WIDTH))
         self.fusion = FeatureFusion(2 * _WIDTH)
         self.head = nn.Sequential(conv_bn_relu(2 * _WIDTH, 64, 3), conv(64, classes))
         self.aspp = aspp(width32)  # Last, so that one seed starts the shared layers of all three forms alike.

@@ -6,7 +6,8 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from ads.models import registry
-from ads.spec.card import Network, Size
+from ads.spec.frame import Size
+from ads.spec.origin import Network
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Census:
 
 
 def take_census(description: Network, classes: int, size: Size) -> Census:
-    """From shapes alone, so that nothing is computed."""
+    """Count a network's parameters and multiply-adds from its shapes alone, without running it."""
     padded = size.rounded_up(registry.ZOO[description.name].stride)
     with torch.device("meta"), torch.no_grad():
         network = registry.build(description, classes).eval()

@@ -9,12 +9,11 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from ads.artifact.folder import CHECKPOINT_NAME
 from ads.base import files
 from ads.base.errors import InputError, first_line
-from ads.models import own, registry
-from ads.spec.card import METADATA_KEY, Card
-
-NAME = "model.safetensors"
+from ads.models import registry
+from ads.spec.card import CARD_KEY, Card
 
 
 @dataclass(frozen=True)
@@ -28,10 +27,9 @@ def to_bytes(network: nn.Module, card: Card) -> bytes:
 
 
 def state_to_bytes(weights: Mapping[str, torch.Tensor], card: Card) -> bytes:
-    """Each tensor is copied, since safetensors refuses those that share memory."""
-    state = weights.items()
-    tensors = {name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in state}
-    return safetensors.torch.save(tensors, {METADATA_KEY: card.to_json()})
+    """Return the content of a checkpoint. Each tensor is copied, since safetensors refuses those that share memory."""
+    tensors = {name: each.detach().cpu().clone(memory_format=torch.contiguous_format) for name, each in weights.items()}
+    return safetensors.torch.save(tensors, {CARD_KEY: card.to_json()})
 
 
 def save(path: Path, network: nn.Module, card: Card) -> None:
@@ -39,8 +37,8 @@ def save(path: Path, network: nn.Module, card: Card) -> None:
 
 
 def locate(path: Path) -> Path:
-    """A checkpoint, or the one in a run's folder."""
-    return path / NAME if path.is_dir() else path
+    """Return the checkpoint in a run's folder, or the path itself if it is no folder."""
+    return path / CHECKPOINT_NAME if path.is_dir() else path
 
 
 def read_card(path: Path) -> Card:
@@ -54,24 +52,25 @@ def read_card(path: Path) -> Card:
             f"{path} is truncated or is no safetensors file ({first_line(error)}). "
             "Give a whole copy of the model.safetensors that `ads train` wrote."
         ) from error
-    if METADATA_KEY not in metadata:
+    if CARD_KEY not in metadata:
         raise InputError(f"{path} has no ads card. Give the model.safetensors that `ads train` wrote.")
-    return Card.from_json(metadata[METADATA_KEY], path)
+    return Card.from_json(metadata[CARD_KEY], path)
 
 
-def load(path: Path, factory: str | None = None) -> Checkpoint:
-    """The network in eval mode, on the CPU. The weights of a user's own module need its `factory`."""
+def load(path: Path) -> Checkpoint:
+    """Load a network of the zoo in eval mode, on the CPU."""
     card = read_card(path)
+    if card.network is None:
+        raise InputError(f"The card in {path} names no network. Give a checkpoint that `ads train` wrote.")
     with torch.random.fork_rng(devices=[]):  # Initialising weights must not move the caller's seed.
-        if card.own is not None and factory is not None:
-            network: nn.Module = own.Logits(own.call_factory(factory).cpu().float(), card.own)
-        elif card.network is not None:
-            network = registry.build(card.network, len(card.labels))
-        else:
-            raise InputError(f"The card in {path} names no network. Give a checkpoint that `ads train` wrote.")
+        network = registry.build(card.network, len(card.labels))
+    return Checkpoint(fill(network, path, f"{card.network}. Copy the file again"), card)
+
+
+def fill(network: nn.Module, path: Path, title_and_fix: str) -> nn.Module:
+    """Give every weight of the network its stored value, and put it in eval mode."""
     try:
         network.load_state_dict(safetensors.torch.load_file(path), strict=True)
     except RuntimeError as error:
-        fix = f"{factory}. Name the factory that was exported" if card.own else f"{card.network}. Copy the file again"
-        raise InputError(f"The weights in {path} do not fit {fix}.") from error
-    return Checkpoint(network.eval(), card)
+        raise InputError(f"The weights in {path} do not fit {title_and_fix}.") from error
+    return network.eval()

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ads.base import files
+from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.models.darknet_config import Section
 from ads.models.yolo import as_rows
-from ads.spec.card import Head
+from ads.spec.detector import Scale
 
 _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "linear": nn.Identity,
@@ -27,13 +28,18 @@ _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 _NORM_EPSILON = 1e-6
 _MAX_WEIGHTS = 500_000_000
 
+_Shape = tuple[int, int]
+"""The width and the stride of a layer's output."""
+
 
 class _Join(nn.Module):
     """[route] concatenates, perhaps one group of each input's channels. [shortcut] adds."""
 
     def __init__(self, activation: nn.Module | None, groups: int = 1, group: int = 0) -> None:
         super().__init__()
-        self.activation, self._groups, self._group = activation, groups, group
+        self.activation = activation
+        self._groups = groups
+        self._group = group
 
     def forward(self, *inputs: Tensor) -> Tensor:
         if self.activation is not None:
@@ -47,7 +53,8 @@ class _Pool(nn.Module):
 
     def __init__(self, size: int, stride: int) -> None:
         super().__init__()
-        self._size, self._stride = size, stride
+        self._size = size
+        self._stride = stride
 
     def forward(self, features: Tensor) -> Tensor:
         if self._size % 2 == 0 and self._stride == 1:  # To a maximum, a copy of the edge is as good as nothing.
@@ -58,16 +65,17 @@ class _Pool(nn.Module):
 class Darknet(nn.Module):
     def __init__(self, sections: Sequence[Section], classes: int) -> None:
         super().__init__()
-        self.layers, self._classes = nn.ModuleList(), classes
-        self.heads: dict[int, Head] = {}
+        self.layers = nn.ModuleList()
+        self._classes = classes
+        self.scales: dict[int, Scale] = {}
         """By their places among the layers."""
         self._sources: list[list[int]] = []
-        self._shapes = {-1: (3, 1)}  # Each layer's width and stride.
+        self._shapes: dict[int, _Shape] = {-1: (3, 1)}
         for place, section in enumerate(sections[1:]):
             self._sources.append([place - 1])
             layer, self._shapes[place] = self._build(section, place, *self._shapes[place - 1])
             self.layers.append(layer)
-        if not self.heads:
+        if not self.scales:
             raise sections[0].error("is followed by no [yolo] section. Give the config of a YOLOv3 detector")
 
     @property
@@ -78,15 +86,17 @@ class Darknet(nn.Module):
         outputs = {-1: pixels}
         for place, (layer, sources) in enumerate(zip(self.layers, self._sources, strict=True)):
             outputs[place] = layer(*(outputs[source] for source in sources))
-        return as_rows([outputs[place] for place in self.heads], self._classes)
+        return as_rows([outputs[place] for place in self.scales], self._classes)
 
     @torch.no_grad()
     def load_darknet_weights(self, path: Path) -> None:
-        """Five or four 32-bit words of header, by its version, and then bare floats in the layers' order."""
-        content, tensors = files.read_bytes(path), list(self._in_file_order())
+        """Read the weights from a file: a header of four or five 32-bit words, then floats in the layers' order."""
+        content = files.read_bytes(path)
+        tensors = list(self._in_file_order())
         major, minor = np.frombuffer(content[:8].ljust(8, b"\0"), "<i4").tolist()
         header = 20 if major * 10 + minor >= 2 else 16
-        if len(content) != (expected := header + 4 * sum(tensor.numel() for tensor in tensors)):
+        expected = header + 4 * sum(tensor.numel() for tensor in tensors)
+        if len(content) != expected:
             raise InputError(
                 f"{path} has {len(content):,} bytes, and this config needs {expected:,}. "
                 "Give the whole weights file that was trained with it."
@@ -102,22 +112,24 @@ class Darknet(nn.Module):
                 biases = (norm.bias, norm.weight, norm.running_mean, norm.running_var) if norm else (layer[0].bias,)
                 yield from (*biases, layer[0].weight)  # type: ignore[misc]
 
-    def _build(self, section: Section, place: int, width: int, stride: int) -> tuple[nn.Module, tuple[int, int]]:
+    def _build(self, section: Section, place: int, width: int, stride: int) -> tuple[nn.Module, _Shape]:
         if section.kind == "convolutional":
             return self._convolution(section, width), (section.whole("filters", 1), stride * section.whole("stride", 1))
         if section.kind == "maxpool":
-            size = section.whole("size", step := section.whole("stride", 1))
+            step = section.whole("stride", 1)
+            size = section.whole("size", step)
             section.refuse(maxpool_depth=0, antialiasing=0, padding=size - 1, stride_x=step, stride_y=step)
             return _Pool(size, step), (width, stride * step)
         if section.kind == "upsample":
             section.refuse(scale=1)
-            if stride % (factor := section.whole("stride", 2)):
+            factor = section.whole("stride", 2)
+            if stride % factor:
                 raise section.error("makes features finer than the frame. Correct it")
             return nn.Upsample(scale_factor=float(factor)), (width, stride // factor)
         if section.kind in ("route", "shortcut"):
             return self._join(section, place)
         if section.kind == "yolo":
-            self.heads[place] = self._head(section, width, stride)
+            self.scales[place] = self._scale(section, width, stride)
         elif section.kind != "dropout":
             known = "convolutional, maxpool, upsample, route, shortcut, dropout and yolo"
             raise section.error(f"is not a section that ads knows. It knows {known}")
@@ -129,9 +141,8 @@ class Darknet(nn.Module):
             dilation=1, antialiasing=0, binary=0, xnor=0, flipped=0, share_index=-1e9, stride_x=step, stride_y=step
         )
         padding = size // 2 if section.whole("pad", 0, 0) else section.whole("padding", 0, 0)
-        weights = filters * inputs // groups * size**2 + sum(
-            each.numel() for each in self.parameters() if each.ndim > 1
-        )
+        earlier_weights = sum(each.numel() for each in self.parameters() if each.ndim > 1)
+        weights = earlier_weights + filters * inputs // groups * size**2
         if inputs % groups or filters % groups or 2 * padding != size - 1 or weights > _MAX_WEIGHTS:
             raise section.error(
                 "has groups that do not divide its widths, a size that it does not pad, or too many weights"
@@ -141,16 +152,20 @@ class Darknet(nn.Module):
         norm = nn.BatchNorm2d(filters, _NORM_EPSILON) if normalised else nn.Identity()
         return nn.Sequential(layer, norm, _activation(section, "logistic"))
 
-    def _join(self, section: Section, place: int) -> tuple[nn.Module, tuple[int, int]]:
+    def _join(self, section: Section, place: int) -> tuple[nn.Module, _Shape]:
         adds = section.kind == "shortcut"
-        named = [int(each) + place * (each < 0) for each in section.numbers("from" if adds else "layers")]
+        numbers = section.numbers("from" if adds else "layers")
+        named = [place + int(number) if number < 0 else int(number) for number in numbers]
         if not all(0 <= source < place for source in named):
             raise section.error("names a layer that does not come before it. Correct it")
-        self._sources[place] = sources = [place - 1, *named] if adds else named
+        sources = [place - 1, *named] if adds else named
+        self._sources[place] = sources
         widths, strides = zip(*(self._shapes[source] for source in sources), strict=True)
-        groups, group = section.whole("groups", 1), section.whole("group_id", 0, 0)
+        groups = section.whole("groups", 1)
+        group = section.whole("group_id", 0, 0)
         unweighted = section.values.get("weights_type", "none") == "none"
-        if len(set(strides)) > 1 or (adds and not (len(named) == len(set(widths)) == 1 and unweighted)):
+        can_add = len(named) == 1 and len(set(widths)) == 1 and unweighted
+        if len(set(strides)) > 1 or (adds and not can_add):
             raise section.error("joins layers of different shapes, or weighs them, which ads does not support")
         if group >= groups or any(width % groups for width in widths):
             raise section.error("has groups that do not divide its inputs. Correct it")
@@ -158,19 +173,23 @@ class Darknet(nn.Module):
             return _Join(_activation(section, "linear")), (widths[0], strides[0])
         return _Join(None, groups, group), (sum(widths) // groups, strides[0])
 
-    def _head(self, section: Section, width: int, stride: int) -> Head:
+    def _scale(self, section: Section, width: int, stride: int) -> Scale:
         section.refuse(new_coords=0)
-        if (classes := section.whole("classes", 20)) != self._classes:
-            raise section.error(f"has {classes} classes, and --labels names {self._classes}. Give the matching file")
+        classes = section.whole("classes", 20)
+        if classes != self._classes:
+            raise section.error(
+                f"has {classes} classes, and {option('labels')} names {self._classes}. Give the matching file"
+            )
         sides = section.numbers("anchors")
         anchors = list(zip(sides[::2], sides[1::2], strict=False))
         mask = [int(each) for each in section.numbers("mask")] if "mask" in section.values else range(len(anchors))
         if not all(0 <= each < len(anchors) for each in mask) or width != len(mask) * (5 + classes):
             raise section.error(f"needs {len(mask)} of its anchors, and {len(mask) * (5 + classes)} filters before it")
-        return Head(stride, tuple(anchors[each] for each in mask), section.numbers("scale_x_y", "1")[0])
+        return Scale(stride, tuple(anchors[each] for each in mask), section.numbers("scale_x_y", "1")[0])
 
 
 def _activation(section: Section, default: str) -> nn.Module:
-    if (name := section.values.get("activation", default)) not in _ACTIVATIONS:
+    name = section.values.get("activation", default)
+    if name not in _ACTIVATIONS:
         raise section.error(f"has the activation {name}. ads knows {', '.join(_ACTIVATIONS)}")
     return _ACTIVATIONS[name]()

@@ -34,17 +34,18 @@ class Section:
         return int(number)
 
     def refuse(self, **defaults: float) -> None:
-        """Settings that would change the answer, and that we do not compute."""
+        """Raise if one of these settings is not at its default, since ads computes only the default."""
         for key, default in defaults.items():
             if key in self.values and self.numbers(key) != [default]:
                 raise self.error(f"has {key}={self.values[key]}, which ads does not support. Use a YOLOv3 network")
 
 
 def parse(text: str, source: str) -> list[Section]:
-    """As in Darknet, spaces mean nothing, and the first of two equal keys counts."""
+    """Return the sections of a config. As in Darknet, spaces mean nothing, and the first of two equal keys counts."""
     sections: list[Section] = []
     for number, raw in enumerate(text.splitlines(), start=1):
-        if not (line := "".join(raw.partition("#")[0].split()).lower()) or line.startswith(";"):
+        line = "".join(raw.partition("#")[0].split()).lower()
+        if not line or line.startswith(";"):
             continue
         key, equals, value = line.partition("=")
         if line.startswith("[") and line.endswith("]"):
@@ -61,6 +62,9 @@ def parse(text: str, source: str) -> list[Section]:
 
 
 def as_text(sections: list[Section]) -> str:
-    """For the card: without comments, and without [net], whose training settings may hold paths."""
-    blocks = ([f"[{each.kind}]", *(f"{key}={value}" for key, value in each.values.items())] for each in sections[1:])
-    return "\n".join(["[net]", *(line for block in blocks for line in block)])
+    """Write the config for the card, without comments and without the settings of [net], which may hold paths."""
+    lines = ["[net]"]
+    for section in sections[1:]:
+        lines.append(f"[{section.kind}]")
+        lines += [f"{key}={value}" for key, value in section.values.items()]
+    return "\n".join(lines)

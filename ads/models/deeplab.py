@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ads.models.backbones import Backbone
-from ads.models.layers import Tap, conv, conv_bn_relu, dilated, image_pooling, resize, separable
+from ads.models.layers import AuxiliaryPoint, conv, conv_bn_relu, dilated, image_pooling, resize, separable
 
 _LOW_LEVEL_WIDTH = 48
 
@@ -49,7 +49,9 @@ class DeepLab(nn.Module):
 
     def __init__(self, backbone: Backbone, head: nn.Module) -> None:
         super().__init__()
-        self.backbone, self.head, self.tap = backbone, head, Tap(backbone.widths[2])
+        self.backbone = backbone
+        self.head = head
+        self.tap = AuxiliaryPoint(backbone.widths[2])  # The cards of pruned networks hold the name "tap".
 
     def forward(self, pixels: Tensor) -> Tensor:
         *_, middle, deep = self.backbone(pixels)
@@ -58,7 +60,7 @@ class DeepLab(nn.Module):
 
 
 def v1(classes: int, backbone: Backbone, output_stride: int, head_width: int) -> DeepLab:
-    """The LargeFOV head, with batch norm."""
+    """Build DeepLab v1 with the LargeFOV head, to which we add batch norm."""
     large_rate = dilated(backbone.widths[-1], head_width, 12 * 8 // output_stride)
     return DeepLab(backbone, nn.Sequential(large_rate, conv_bn_relu(head_width, head_width), conv(head_width, classes)))
 
@@ -77,7 +79,8 @@ class DeepLabV3Plus(nn.Module):
 
     def __init__(self, classes: int, backbone: Backbone, output_stride: int, head_width: int) -> None:
         super().__init__()
-        self.backbone, self.tap = backbone, Tap(backbone.widths[2])
+        self.backbone = backbone
+        self.tap = AuxiliaryPoint(backbone.widths[2])  # The cards of pruned networks hold the name "tap".
         self.aspp = Aspp(backbone.widths[-1], head_width, output_stride, separable)
         self.low_level = conv_bn_relu(backbone.widths[0], _LOW_LEVEL_WIDTH)
         self.decoder = nn.Sequential(

@@ -17,7 +17,7 @@ class Fcn8s(nn.Module):
         super().__init__()
         ends = [place + 1 for place, layer in enumerate(vgg_layers) if isinstance(layer, nn.MaxPool2d)][2:]
         stages = [vgg_layers[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-        widths = [[layer for layer in stage if isinstance(layer, nn.Conv2d)][-1].out_channels for stage in stages]
+        widths = [_output_width(stage) for stage in stages]
         self.backbone = nn.ModuleList(nn.Sequential(*stage) for stage in stages)
         self.classifiers = nn.ModuleList(nn.Conv2d(width, classes, 1) for width in widths)
         self.upsampling = nn.ModuleList(_bilinear(classes) for _ in range(5))
@@ -29,8 +29,15 @@ class Fcn8s(nn.Module):
             skips.append(classifier(features))
         scores = skips.pop()
         for upsample in self.upsampling:
-            scores = upsample(scores) + skips.pop() if skips else upsample(scores)
+            scores = upsample(scores)
+            if skips:
+                scores = scores + skips.pop()
         return scores
+
+
+def _output_width(stage: Sequence[nn.Module]) -> int:
+    convolutions = [layer for layer in stage if isinstance(layer, nn.Conv2d)]
+    return convolutions[-1].out_channels
 
 
 @torch.no_grad()

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-class Tap(nn.Identity):
+class AuxiliaryPoint(nn.Identity):
     """Marks features on which training puts an auxiliary head. The head is no part of the network."""
 
     def __init__(self, width: int) -> None:
@@ -16,7 +16,7 @@ class Tap(nn.Identity):
 
 
 def resize(features: Tensor, size: Sequence[int]) -> Tensor:
-    """The one resize in the zoo: bilinear, with pixel centres at the halves."""
+    """Resize as every network of the zoo does: bilinearly, with pixel centres at the halves."""
     return functional.interpolate(features, size=tuple(size), mode="bilinear", align_corners=False)
 
 
@@ -48,12 +48,12 @@ def conv(
 
 
 def separable(inputs: int, outputs: int, rate: int = 1) -> nn.Sequential:
-    """A depthwise 3x3 convolution, then a pointwise one."""
+    """Return a depthwise 3x3 convolution followed by a pointwise one."""
     return nn.Sequential(conv_bn_relu(inputs, inputs, 3, rate, groups=inputs), conv_bn_relu(inputs, outputs))
 
 
 def dilated(inputs: int, outputs: int, rate: int = 1) -> nn.Sequential:
-    """What `separable` stands in for."""
+    """Return the full 3x3 convolution that `separable` stands in for."""
     return conv_bn_relu(inputs, outputs, 3, rate)
 
 

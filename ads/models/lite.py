@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from ads.models.backbones import Backbone
-from ads.models.layers import Tap, conv, conv_bn_relu, double, resize, separable
+from ads.models.layers import AuxiliaryPoint, conv, conv_bn_relu, double, resize, separable
 
 
 class Lite(nn.Module):
@@ -19,7 +19,7 @@ class Lite(nn.Module):
         self.lateral = nn.ModuleList(map(conv_bn_relu, backbone.widths, (32, 64, 64, 64)))
         self.decoder = nn.ModuleList(
             [
-                nn.Sequential(conv_bn_relu(64, 64, 3), Tap(64)),
+                nn.Sequential(conv_bn_relu(64, 64, 3), AuxiliaryPoint(64)),
                 nn.Sequential(separable(64, 64), conv_bn_relu(64, 32)),
                 separable(32, 32),
             ]

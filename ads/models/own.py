@@ -7,25 +7,25 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from ads.base.errors import InputError, first_line
-from ads.models.layers import resize
-from ads.spec.card import MIN_PROBABILITY, Own
 
 
 def call_factory(factory: str) -> nn.Module:
-    """`pkg.module:name` or `path/file.py:name`, where the name is a module or makes one from no arguments."""
+    """Return the module at `pkg.module:name` or `path/file.py:name`. A function there is called without arguments."""
     place, _, name = factory.rpartition(":")
     if not (place and name):
         raise InputError(f"{factory!r} names no factory. Write pkg.module:function, or file.py:function.")
-    folder, module_name = (Path(place).parent, Path(place).stem) if place.endswith(".py") else (Path(), place)
-    if (entry := str(folder.resolve())) not in sys.path:
+    is_file = place.endswith(".py")
+    module_name = Path(place).stem if is_file else place
+    folder = Path(place).parent if is_file else Path()
+    entry = str(folder.resolve())
+    if entry not in sys.path:
         sys.path.insert(0, entry)
     try:
         module = importlib.import_module(module_name)
-        if place.endswith(".py") and not Path(place).samefile(module.__file__ or ""):
+        if is_file and not Path(place).samefile(module.__file__ or ""):
             raise ImportError(f"another module is called {module_name}, so rename the file")
         found: Any = reduce(getattr, name.split("."), module)
         network = found if isinstance(found, nn.Module) else found()
@@ -40,30 +40,16 @@ def call_factory(factory: str) -> nn.Module:
 
 
 def named_outputs(answer: Any) -> dict[str, Tensor]:
-    """By key or by place, with dots where they are nested. A lone tensor has the empty name."""
+    """Name each tensor of an answer by its key or place, with dots between levels. A lone tensor has the empty name."""
     if isinstance(answer, Tensor):
         return {"": answer}
     parts = answer._asdict() if hasattr(answer, "_asdict") else answer
-    items = parts.items() if isinstance(parts, Mapping) else enumerate(parts) if isinstance(parts, list | tuple) else ()
-    return {f"{key}.{name}".rstrip("."): each for key, part in items for name, each in named_outputs(part).items()}
-
-
-class Logits(nn.Module):
-    """Makes a module answer as the zoo does: one logit for each class, at the size of its input."""
-
-    def __init__(self, model: nn.Module, own: Own) -> None:
-        super().__init__()
-        self.model, self._own = model, own
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        scores = named_outputs(self.model(pixels))[self._own.output or ""]
-        if scores.ndim == 3:
-            scores = scores[:, None]
-        elif self._own.output_layout == "nhwc":
-            scores = scores.permute(0, 3, 1, 2)
-        if scores.shape[-2:] != pixels.shape[-2:]:
-            scores = resize(scores, pixels.shape[-2:])
-        are_shares = self._own.values == "probabilities"
-        if scores.shape[1] == 1:
-            scores = torch.cat([1 - scores if are_shares else torch.zeros_like(scores), scores], dim=1)
-        return scores.clamp(min=MIN_PROBABILITY).log() if are_shares else scores
+    if isinstance(parts, list | tuple):
+        parts = dict(enumerate(parts))
+    if not isinstance(parts, Mapping):
+        return {}
+    outputs = {}
+    for key, part in parts.items():
+        for name, tensor in named_outputs(part).items():
+            outputs[f"{key}.{name}".rstrip(".")] = tensor
+    return outputs

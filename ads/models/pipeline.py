@@ -1,11 +1,13 @@
 """The card's pre-processing, in torch. The exported graph shares no code with it, and is checked against it."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ads.models.layers import resize
-from ads.spec.card import LETTERBOX_GREY, Input
+from ads.spec.frame import LETTERBOX_GREY, Input
 
 
 class Preprocess(nn.Module):
@@ -34,15 +36,13 @@ class Preprocess(nn.Module):
 
 
 class Pipeline(nn.Module):
-    """Frames to logits, with the padding cut off again where they are planes."""
+    """Takes frames, and returns what the network does."""
 
     def __init__(self, network: nn.Module, spec: Input, layout: torch.memory_format = torch.contiguous_format) -> None:
         super().__init__()
-        self.preprocess, self.network, self.layout = Preprocess(spec), network, layout
+        self.preprocess = Preprocess(spec)
+        self.network = network
+        self.layout = layout
 
-    def forward(self, frames_bgr: Tensor) -> Tensor:
-        spec = self.preprocess.spec
-        height, width = frames_bgr.shape[1:3] if spec.camera is None else (spec.size.height, spec.size.width)
-        pixels = self.preprocess(frames_bgr).contiguous(memory_format=self.layout)
-        logits = self.network(pixels)
-        return logits[..., :height, :width] if logits.ndim == 4 else logits
+    def forward(self, frames_bgr: Tensor) -> Any:
+        return self.network(self.preprocess(frames_bgr).contiguous(memory_format=self.layout))

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import nn
 
+from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.models import bisenet, darknet_config, deeplab, yolo
 from ads.models.backbones import Backbone, Pretrained, vgg_layers
@@ -16,7 +17,9 @@ from ads.models.fcn import Fcn8s
 from ads.models.lite import Lite
 from ads.models.narrowing import narrow
 from ads.models.segnet import SegNet
-from ads.spec.card import Network, Size, Task
+from ads.spec.frame import Size
+from ads.spec.kinds import BOXES_KIND, MASK_KIND
+from ads.spec.origin import Network
 
 MIN_SIDE = 32
 _MAX_OPTION = 4096
@@ -43,7 +46,9 @@ class Entry:
     """False for a network of depthwise layers, which a CPU trains faster in FP32."""
     loss_stride: int = 1
     """The loss looks at one row and column in so many. On all, it would cost a light network half of its time."""
-    task: Task = "segmentation"
+    kind: str = MASK_KIND
+    """The kind of its one head."""
+    needs_anchors: bool = False
 
 
 def _segnet(summary: str, *widths: int, learning_rate: float = 1e-3, vgg: str | None = None) -> Entry:
@@ -53,22 +58,25 @@ def _segnet(summary: str, *widths: int, learning_rate: float = 1e-3, vgg: str | 
     return Entry(summary, build, learning_rate=learning_rate, crop_side=224, encoder="encoder" if vgg else None)
 
 
+def _backbone_name(network: Network) -> str:
+    assert network.backbone is not None, "`describe` fills in the default."
+    return network.backbone
+
+
 def _fcn(network: Network, classes: int, pretrained: Pretrained) -> nn.Module:
-    assert network.backbone is not None
-    return Fcn8s(classes, vgg_layers(network.backbone, pretrained))
+    return Fcn8s(classes, vgg_layers(_backbone_name(network), pretrained))
 
 
-def _on_backbone(head: Callable[..., nn.Module]) -> _Builder:
+def _on_backbone(make: Callable[..., nn.Module]) -> _Builder:
     def build(network: Network, classes: int, pretrained: Pretrained) -> nn.Module:
-        assert network.backbone is not None
-        backbone = Backbone(network.backbone, network.options.get("output_stride", 32), pretrained)
-        return head(classes, backbone, **network.options)
+        backbone = Backbone(_backbone_name(network), network.options.get("output_stride", 32), pretrained)
+        return make(classes, backbone, **network.options)
 
     return build
 
 
-def _deeplab(summary: str, head: Callable[..., nn.Module], **options: int) -> Entry:
-    return Entry(summary, _on_backbone(head), "resnet18", options, stride=16)
+def _deeplab(summary: str, make: Callable[..., nn.Module], **options: int) -> Entry:
+    return Entry(summary, _on_backbone(make), "resnet18", options, stride=16)
 
 
 def _bisenet(summary: str, **parts: Any) -> Entry:
@@ -97,7 +105,13 @@ ZOO: dict[str, Entry] = {
     "bisenet-aspp1": _bisenet("BiSeNet with concatenated ASPP", aspp=bisenet.JoinedAspp),
     "bisenet-aspp2": _bisenet("BiSeNet with residual ASPP", aspp=bisenet.ResidualAspp),
     "yolov3": Entry(
-        "Detects boxes", _on_backbone(yolo.yolov3), "darknet53", stride=32, learning_rate=1e-3, task="detection"
+        "Detects boxes",
+        _on_backbone(yolo.yolov3),
+        "darknet53",
+        stride=32,
+        learning_rate=1e-3,
+        kind=BOXES_KIND,
+        needs_anchors=True,
     ),
     "yolo-lite": Entry(
         "Detects boxes, and trains on a CPU",
@@ -106,7 +120,8 @@ ZOO: dict[str, Entry] = {
         stride=32,
         learning_rate=3e-3,
         bfloat16_on_cpu=False,
-        task="detection",
+        kind=BOXES_KIND,
+        needs_anchors=True,
     ),
 }
 
@@ -117,7 +132,7 @@ def describe(name: str, backbone: str | None = None, options: Mapping[str, int] 
         raise InputError(f"There is no model {name!r}. Choose from: {', '.join(ZOO)}.")
     entry = ZOO[name]
     if backbone is not None and entry.backbone is None:
-        raise InputError(f"{name} has its own encoder. Leave out --backbone.")
+        raise InputError(f"{name} has its own encoder. Leave out {option('backbone')}.")
     for key, value in (options or {}).items():
         if key not in entry.options:
             raise InputError(f"{name} has no option {key!r}. It has: {', '.join(entry.options) or 'none'}.")
@@ -129,12 +144,12 @@ def describe(name: str, backbone: str | None = None, options: Mapping[str, int] 
 
 
 def build(network: Network, classes: int, pretrained: Pretrained = False) -> nn.Module:
-    """A network that maps N x 3 x H x W normalised pixels to N x classes x H x W logits, or to a detector's rows."""
+    """Build a network from N x 3 x H x W normalised pixels to N x classes x H x W logits, or to a detector's rows."""
     if network.config is not None:
         return Darknet(darknet_config.parse(network.config, "the card's Darknet config"), classes)
     whole = describe(network.name, network.backbone, network.options)
     if isinstance(pretrained, Path) and ZOO[network.name].encoder is None:
-        raise InputError(f"No ImageNet network fits {network.name}. Leave out --backbone-weights.")
+        raise InputError(f"No ImageNet network fits {network.name}. Leave out {option('backbone_weights')}.")
     return narrow(ZOO[network.name].build(whole, classes, pretrained), network.pruned)
 
 

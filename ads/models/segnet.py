@@ -26,12 +26,12 @@ class SegNet(nn.Module):
         self.decoder = nn.ModuleList(_stage([*[width] * depth, below]) for below, width, depth in reversed(stages[1:]))
         self.decoder.append(_stage([widths[0]] * _DEPTHS[0]))
         self.classifier = nn.Conv2d(widths[0], classes, 3, padding=1)
-        for stages_of_half, unpools in ((self.encoder, False), (self.decoder, True)):
-            for stage in stages_of_half:
-                for place, layer in enumerate(stage.children()):
-                    if isinstance(layer, nn.Conv2d) and layer.in_channels > 3:
-                        _start_near_identity(layer, blur=unpools and place == 0)
-        if theirs := [layer for layer in vgg_layers if not isinstance(layer, nn.MaxPool2d)]:
+        for stage in self.encoder:
+            _start_stage(stage, follows_unpooling=False)
+        for stage in self.decoder:
+            _start_stage(stage, follows_unpooling=True)
+        theirs = [layer for layer in vgg_layers if not isinstance(layer, nn.MaxPool2d)]
+        if theirs:
             ours = (layer for stage in self.encoder for layer in stage.children())
             for layer, trained in zip(ours, theirs, strict=True):
                 layer.load_state_dict(trained.state_dict())
@@ -56,9 +56,15 @@ def _stage(widths: Sequence[int]) -> nn.Sequential:
     return nn.Sequential(*layers)
 
 
+def _start_stage(stage: nn.Module, follows_unpooling: bool) -> None:
+    for place, layer in enumerate(stage.children()):
+        if isinstance(layer, nn.Conv2d) and layer.in_channels > 3:
+            _start_near_identity(layer, blur=follows_unpooling and place == 0)
+
+
 @torch.no_grad()
 def _start_near_identity(layer: nn.Conv2d, blur: bool) -> None:
-    """`blur` fills the three empty cells that unpooling leaves in each window."""
+    """Make the layer pass its input on. `blur` fills the three empty cells that unpooling leaves in each window."""
     taps = torch.tensor([0.5, 1.0, 0.5] if blur else [0.0, 1.0, 0.0])
     channels = torch.arange(max(layer.in_channels, layer.out_channels))
     layer.weight.mul_(0.1)

@@ -12,6 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from ads.base.arguments import option
 from ads.base.errors import InputError, first_line
 
 StateDict = Mapping[str, Tensor]
@@ -23,7 +24,7 @@ _MAX_DEPTH = 3
 
 
 def read_state_dicts(path: Path) -> dict[str, StateDict]:
-    """Each dictionary of tensors in the file, by the keys that lead to it."""
+    """Return each dictionary of tensors in the file, by the keys that lead to it."""
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     try:
@@ -46,35 +47,33 @@ def read_state_dicts(path: Path) -> dict[str, StateDict]:
 
 
 def load_weights(network: nn.Module, found: Mapping[str, StateDict], path: Path, chosen: str | None = None) -> None:
-    """From the one state dict that fits, under whatever prefix."""
+    """Fill the network from the one state dict that fits it, whatever prefix its keys have."""
     wanted = {_WRAPPERS.sub("", name): name for name in network.state_dict()}
     if not wanted:
         raise InputError(f"The network has no weights for {path} to fill. Check the factory.")
-    readings = {
-        f"{key}.{prefix}".strip("."): _without_prefix(tensors, prefix)
-        for key, tensors in found.items()
-        for prefix in _prefixes(tensors, next(iter(wanted)))
-    }
-    if chosen is not None and chosen not in readings:
-        raise InputError(f"{path} has no weights under {chosen!r}. It has: {', '.join(map(repr, readings))}.")
-    readings = readings if chosen is None else {chosen: readings[chosen]}
+    readings = {}
+    for key, tensors in found.items():
+        for prefix in _prefixes(tensors, next(iter(wanted))):
+            readings[f"{key}.{prefix}".strip(".")] = _without_prefix(tensors, prefix)
+    if chosen is not None:
+        if chosen not in readings:
+            raise InputError(f"{path} has no weights under {chosen!r}. It has: {', '.join(map(repr, readings))}.")
+        readings = {chosen: readings[chosen]}
     misfits = {key: _misfits(tensors, wanted, network) for key, tensors in readings.items()}
     fitting = [key for key, problems in misfits.items() if not problems]
     if not fitting:
         problems = min(misfits.values(), key=len)
+        listed = "; ".join(problems[:3])
+        if len(problems) > 3:
+            listed += f"; and {len(problems) - 3} more"
         raise InputError(
-            f"The weights in {path} do not fit the network: {'; '.join(problems[:3])}"
-            f"{f'; and {len(problems) - 3} more' * (len(problems) > 3)}. Build the network as it was trained."
+            f"The weights in {path} do not fit the network: {listed}. Build the network as it was trained."
         )
     first = readings[fitting[0]]
-    if any(
-        not torch.equal(tensor, readings[key].get(name, tensor))
-        for key in fitting[1:]
-        for name, tensor in first.items()
-    ):
+    if not all(_agree(first, readings[key]) for key in fitting[1:]):
         raise InputError(
-            f"{path} holds several sets of weights that fit: {', '.join(fitting)}. Choose one with --weights-key, "
-            "or save it alone."
+            f"{path} holds several sets of weights that fit: {', '.join(fitting)}. "
+            f"Choose one with {option('weights_key')}, or save it alone."
         )
     network.load_state_dict({**network.state_dict(), **{wanted[name]: tensor for name, tensor in first.items()}})
 
@@ -84,7 +83,7 @@ def is_hackathon(tensors: StateDict) -> bool:
 
 
 def from_hackathon(tensors: StateDict) -> StateDict:
-    """Its stages count from 1, and its classifier is the end of the last one."""
+    """Rename the hackathon SegNet's weights. Its stages count from 1, and its classifier ends the last one."""
 
     def stage(match: re.Match[str]) -> str:
         return f"encoder.{int(match[1]) - 1}." if match[1] else f"decoder.{int(match[2]) - 1}."
@@ -93,7 +92,7 @@ def from_hackathon(tensors: StateDict) -> StateDict:
 
 
 def _harmless() -> list[Any]:
-    """What training scripts commonly save beside the weights: their options, and NumPy's numbers."""
+    """List the types that training scripts commonly save beside the weights: their options, and NumPy's numbers."""
     scalar = np.float64(0).__reduce__()[0]
     dtypes = [type(np.dtype(name)) for name in ("float16", "float32", "float64", "int32", "int64")]
     return [argparse.Namespace, scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype, *dtypes]
@@ -110,6 +109,10 @@ def _state_dicts(stored: Any, key: str, depth: int) -> Iterator[tuple[str, State
             yield from _state_dicts(inner, f"{key}.{name}".lstrip("."), depth - 1)
 
 
+def _agree(first: StateDict, second: StateDict) -> bool:
+    return all(torch.equal(tensor, second.get(name, tensor)) for name, tensor in first.items())
+
+
 def _prefixes(tensors: StateDict, first_name: str) -> list[str]:
     return [name.removesuffix(first_name) for name in tensors if f".{name}".endswith(f".{first_name}")] or [""]
 
@@ -121,12 +124,10 @@ def _without_prefix(tensors: StateDict, prefix: str) -> StateDict:
 def _misfits(tensors: StateDict, wanted: Mapping[str, str], network: nn.Module) -> list[str]:
     own = network.state_dict()
     shapes = {name: tuple(own[full].shape) for name, full in wanted.items()}
-    return [
-        *(
-            f"{name} is {tuple(tensor.shape)}, not {shapes[name]}"
-            for name, tensor in tensors.items()
-            if shapes.get(name, tensor.shape) != tensor.shape
-        ),
-        *(f"{name} has no place in it" for name in tensors if name not in wanted),
-        *(f"{name} is missing" for name in wanted if name not in tensors and not name.endswith(_COUNTER)),
-    ]
+    problems = []
+    for name, tensor in tensors.items():
+        if name in shapes and tensor.shape != shapes[name]:
+            problems.append(f"{name} is {tuple(tensor.shape)}, not {shapes[name]}")
+    problems += [f"{name} has no place in it" for name in tensors if name not in wanted]
+    problems += [f"{name} is missing" for name in wanted if name not in tensors and not name.endswith(_COUNTER)]
+    return problems

@@ -10,8 +10,9 @@ import cv2
 import numpy as np
 
 from ads.base.errors import InputError, UnavailableError
-from ads.datasets.video import VIDEO_SUFFIXES, decode_video, open_video
-from ads.imaging.images import IMAGE_SUFFIXES, Frame, list_images, read_frame, walk_images
+from ads.base.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES
+from ads.imaging.images import Frame, list_images, read_frame, walk_images
+from ads.imaging.video import decode_video, open_video
 
 DEFAULT_FPS = 10.0
 
@@ -38,18 +39,26 @@ class Feed:
         return str(self.files[index]) if self.stem is None else self.description
 
 
-def open_feed(source: str, limit: int | None) -> Feed:
-    """An image, a folder of images, a video, or a camera's index. `limit` takes the first so many frames.
+def is_camera(source: str) -> bool:
+    """OpenCV reads the hundreds of an index as a backend, so an index has two digits at most."""
+    return source.isdecimal() and len(source) <= 2 and not Path(source).exists()
+
+
+def open_feed(source: str, limit: int | None, stop: threading.Event) -> Feed:
+    """Open an image, a folder of images, a video, or a camera's index. `limit` takes the first so many frames.
 
     A folder with no images of its own gives those of its subfolders, as a split of Cityscapes needs.
     """
+    if is_camera(source):
+        return _camera(int(source), limit, stop)
     path = Path(source)
     if not path.exists():
-        if source.isdecimal() and len(source) <= 2:  # OpenCV reads the hundreds of an index as a backend.
-            return _camera(int(source), limit)
         raise InputError(f"{source} does not exist. Give an image, a folder of images, a video or a camera's index.")
     if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
-        if not (paths := (list_images(path) or list(walk_images(path, depth=1))) if path.is_dir() else [path]):
+        paths = [path]
+        if path.is_dir():
+            paths = list_images(path) or list(walk_images(path, depth=1))
+        if not paths:
             raise InputError(f"{path} holds no images. Give the folder that they are directly in.")
         return Feed(source, map(read_frame, paths[:limit]), len(paths[:limit]), paths)
     if path.suffix.lower() not in VIDEO_SUFFIXES:
@@ -60,8 +69,8 @@ def open_feed(source: str, limit: int | None) -> Feed:
     return Feed(source, islice(decode_video(path), limit), count, [path], path.stem, _fps(capture))
 
 
-def _camera(index: int, limit: int | None) -> Feed:
-    capture, stop = cv2.VideoCapture(index), threading.Event()
+def _camera(index: int, limit: int | None, stop: threading.Event) -> Feed:
+    capture = cv2.VideoCapture(index)
     if not capture.isOpened():
         raise UnavailableError(
             f"Cannot open camera {index}. Check that it is connected, and that nothing else uses it."

@@ -17,17 +17,28 @@ _GRACE_S = 1.0
 
 
 @dataclass(frozen=True)
-class Summary:
+class Predicted:
+    """What a run over frames did."""
+
+    runtime: str
+    variant: str
     frames: int
     dropped: int
+    """The frames of a camera that newer ones replaced."""
     seconds: float
     error: Exception | None
     """What ended a camera's run. A camera cannot be run again, so what came before is kept."""
 
 
-def predict(model: Model, feed: Feed, writers: Sequence[AbstractContextManager[Write]], progress: Progress) -> Summary:
-    began, done, error = time.perf_counter(), 0, None
-    stage = f"Predicting {feed.description}" + (" until Ctrl-C" if feed.live and not feed.count else "")
+def predict(
+    model: Model, feed: Feed, writers: Sequence[AbstractContextManager[Write]], progress: Progress
+) -> Predicted:
+    began = time.perf_counter()
+    done = 0
+    error = None
+    stage = f"Predicting {feed.description}"
+    if feed.live and not feed.count:
+        stage += " until Ctrl-C"
     with ExitStack() as stack:
         writes = [stack.enter_context(writer) for writer in writers]
         stream = stack.enter_context(model.stream(feed.frames, "newest" if feed.live else "all"))
@@ -36,18 +47,20 @@ def predict(model: Model, feed: Feed, writers: Sequence[AbstractContextManager[W
             stack.callback(feed.stop.set)
         try:
             for result in stream:
-                assert result.frame_index is not None
                 for write in writes:
                     write(result.frame_index, result)
                 done += 1
                 progress(stage, min((result.frame_index + 1) / feed.count, 1.0) if feed.count else 0.0)
+        except KeyboardInterrupt:  # That is how a notebook ends a camera's run.
+            if not (feed.live and done):
+                raise
         except (AdsError, OSError) as caught:
             if not (feed.live and done):
                 raise
             error = None if isinstance(caught, BrokenPipeError) else caught  # Ctrl-C ends a whole pipeline.
         if not done:
             raise UnavailableError(f"No frame came from {feed.description}, so nothing was written.")
-    return Summary(done, stream.dropped, time.perf_counter() - began, error)
+    return Predicted(model.runtime, model.card.variant, done, stream.dropped, time.perf_counter() - began, error)
 
 
 def _close_once_stopped(feed: Feed, stream: Stream) -> None:

@@ -1,28 +1,14 @@
 """All that a runtime must do. Validation, resizing, locking and timing happen outside it."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ads.artifact.tensors import Outputs
 from ads.base.errors import InputError
-
-FRAME = "frame"
-MASK = "mask"
-CONFIDENCE = "confidence"
-PROBABILITIES = "probabilities"
-FINITE = "finite"
-SCORE_THRESHOLD = "score_threshold"
-BOXES = "boxes"
-SCORES = "scores"
-CLASS_IDS = "class_ids"
-COUNT = "count"
-CLASS_SCORES = "class_scores"
-
-Outputs = Mapping[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -38,8 +24,8 @@ class Settings:
 
     @property
     def options(self) -> dict[str, str | bool]:
-        """Those that were given."""
-        return {name: value for name in self.OPTIONS if (value := getattr(self, name))}
+        """The options that were given."""
+        return {name: getattr(self, name) for name in self.OPTIONS if getattr(self, name)}
 
 
 @dataclass(frozen=True)
@@ -56,9 +42,9 @@ class Adapter(Protocol):
     """Made from a `ModelFile` and `Settings`. It is never called from two threads at once."""
 
     def run(self, frames_bgr: NDArray[np.uint8], *more: NDArray[Any]) -> Outputs:
-        """From a contiguous 1 x H x W x 3 frame to the graph's outputs, in new arrays in host memory.
+        """Return the graph's outputs for a contiguous 1 x H x W x 3 frame, as new arrays in host memory.
 
-        `more` are the graph's further inputs, in order: a detector's score threshold.
+        `more` are the graph's further inputs, in order, such as a detector's score threshold.
         """
 
     def in_use(self) -> InUse: ...
@@ -67,6 +53,7 @@ class Adapter(Protocol):
 
 
 def cuda_index(device: str | None) -> int:
-    if not (match := re.fullmatch(r"cuda(?::(\d{1,3}))?", (device or "cuda").lower())):
+    match = re.fullmatch(r"cuda(?::(\d{1,3}))?", (device or "cuda").lower())
+    if match is None:
         raise InputError(f"{device!r} is not an NVIDIA device. Write cuda:0 for the first, cuda:1 for the second.")
     return int(match[1] or 0)

@@ -1,5 +1,6 @@
 """A runtime with its options, as the command line names it: `openvino:device=GPU,precision=fp16`."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -9,24 +10,21 @@ from ads.runtimes.adapter import Settings
 
 
 @dataclass(frozen=True)
-class Choice:
+class RuntimeChoice:
     name: str
     settings: Settings
 
     @classmethod
-    def parse(cls, text: str, threads: int) -> "Choice":
+    def parse(cls, text: str, threads: int) -> "RuntimeChoice":
         name, _, listed = text.partition(":")
         options = {}
         for option in filter(str.strip, listed.split(",")):
             key, equals, value = (part.strip().lower() for part in option.partition("="))
             options[key] = value if equals else True
-        try:
-            if options.keys() <= set(Settings.OPTIONS):
-                return cls(
-                    name.strip().lower(), msgspec.convert({"threads": threads, **options}, Settings, strict=False)
-                )
-        except msgspec.ValidationError:
-            pass
+        if options.keys() <= set(Settings.OPTIONS):
+            with suppress(msgspec.ValidationError):
+                settings = msgspec.convert({"threads": threads, **options}, Settings, strict=False)
+                return cls(name.strip().lower(), settings)
         raise InputError(
             f"{text!r} is not a runtime with options. Write, for example, openvino:device=GPU,precision=fp16 "
             "or torch:compile."

@@ -12,8 +12,9 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from ads.artifact.model_file import ModelFile
+from ads.artifact.tensors import Outputs
 from ads.base.errors import UnavailableError
-from ads.runtimes.adapter import InUse, Outputs, Settings
+from ads.runtimes.adapter import InUse, Settings
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,15 @@ def count_integer_convolutions(file: ModelFile) -> int:
 
 class OnnxRuntime:
     def __init__(self, file: ModelFile, settings: Settings, provider: Provider = CPU) -> None:
-        options, self._precision = session_options(file, settings.threads), provider.precision
+        self._precision = provider.precision
+        options = session_options(file, settings.threads)
         if provider != CPU:  # Else it gives the CPU each node that the provider lacks, or all if it fails to load.
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         self._session = onnxruntime.InferenceSession(
             file.content, options, [(provider.name, dict(provider.options))], enable_fallback=False
         )
-        if (used := self.in_use().device) != provider.name:
+        used = self.in_use().device
+        if used != provider.name:
             raise UnavailableError(f"ONNX Runtime took {used} in place of {provider.name}.")
         self._inputs = [each.name for each in self._session.get_inputs()]
         self._names = [output.name for output in self._session.get_outputs()]

@@ -10,11 +10,13 @@ import onnx
 import onnxruntime
 
 from ads.artifact.model_file import ModelFile
+from ads.base.arguments import option
 from ads.base.errors import UnavailableError, first_line
 from ads.runtimes.adapter import Settings, cuda_index
 from ads.runtimes.onnxruntime import OnnxRuntime, Provider
 
-_CUDA, _TENSORRT = "CUDAExecutionProvider", "TensorrtExecutionProvider"
+_CUDA = "CUDAExecutionProvider"
+_TENSORRT = "TensorrtExecutionProvider"
 _TRIAL = '<ir_version: 8, opset_import: ["": 18]> trial (float[4] x) => (float[4] y) { y = Relu(x) }'
 _FIX = "Check the GPU with nvidia-smi, and that CUDA, cuDNN and TensorRT are the releases that onnxruntime-gpu needs."
 
@@ -35,11 +37,12 @@ def open_cuda(file: ModelFile, settings: Settings) -> OnnxRuntime:
 
 def open_tensorrt(file: ModelFile, settings: Settings) -> OnnxRuntime:
     """The engine is built at every load: the provider's cache is not keyed on the weights."""
-    variant, quantisation = file.card.variant, file.card.quantisation
+    variant = file.card.variant
+    quantisation = file.card.quantisation
     if quantisation is not None and quantisation.target != "tensorrt":
         raise UnavailableError(
             f"{file.path} was quantised for {quantisation.target}, and TensorRT needs symmetric quantisers. "
-            "Export it with --target tensorrt."
+            f"Export it with {option('target', 'tensorrt')}."
         )
     flags = {
         "trt_fp16_enable": variant == "fp16",

@@ -9,13 +9,14 @@ import openvino
 from numpy.typing import NDArray
 
 from ads.artifact.model_file import ModelFile
+from ads.artifact.tensors import Outputs
 from ads.base.errors import InputError, UnavailableError
-from ads.runtimes.adapter import InUse, Outputs, Settings
+from ads.runtimes.adapter import InUse, Settings
 
 
 @cache
 def _core() -> Any:
-    """One for the life of the process.
+    """Return the one core that serves for the life of the process.
 
     On Linux each core's CPU plugin gives its thread a new signal stack, and on its end unmaps that and puts back the
     one before. So unless cores end in reverse order, the stack that is left is unmapped, and any signal is a crash.
@@ -50,10 +51,13 @@ def count_integer_convolutions(file: ModelFile) -> int:
 
 class OpenVino:
     def __init__(self, file: ModelFile, settings: Settings) -> None:
-        self._device, self._threads = _find_device(settings.device or "CPU"), settings.threads
-        wanted = settings.precision or ("fp32" if self._device == "CPU" or file.card.variant == "fp32" else "fp16")
+        self._device = _find_device(settings.device or "CPU")
+        self._threads = settings.threads
+        default = "fp32" if self._device == "CPU" or file.card.variant == "fp32" else "fp16"
+        wanted = settings.precision or default
         self._compiled = compile_onnx(file.content, settings.threads, self._device, wanted)
-        if (precision := self.in_use().precision) != wanted:
+        precision = self.in_use().precision
+        if precision != wanted:
             raise UnavailableError(
                 f"OpenVINO would compute in {precision} on this {self._device}, not in {wanted}. "
                 f"Choose another device, or the precision {'fp16' if wanted == 'fp32' else 'fp32'}."

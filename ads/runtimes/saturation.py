@@ -7,8 +7,10 @@ import numpy as np
 import onnx
 
 from ads.artifact.model_file import ModelFile
+from ads.artifact.tensors import FRAME
+from ads.base.arguments import option
 from ads.base.errors import UnavailableError
-from ads.runtimes.adapter import FRAME, Settings
+from ads.runtimes.adapter import Settings
 from ads.runtimes.registry import installed_onnx_runtimes
 from ads.runtimes.runtime import Runtime
 
@@ -17,23 +19,25 @@ _EXPECTED = 100
 
 
 def require_exact_sums(file: ModelFile, runtime: Runtime, settings: Settings) -> None:
-    """Without VNNI, x86 kernels clip the sum of two products to 16 bits, which full 8-bit weights exceed."""
-    if not (file.card.needs_exact_sums and runtime.has_census(settings)):
+    """Raise `UnavailableError` if the file needs exact sums and this runtime clips them."""
+    # Without VNNI, x86 kernels clip the sum of two products to 16 bits, which full 8-bit weights exceed.
+    quantisation = file.card.quantisation
+    if quantisation is None or not file.card.needs_exact_sums or not runtime.has_census(settings):
         return
-    assert file.card.quantisation is not None
-    trial = replace(file, content=_largest_products(signed=file.card.quantisation.target == "tensorrt"))
+    trial = replace(file, content=_largest_products(signed=quantisation.target == "tensorrt"))
     with closing(runtime.open(trial, settings)) as adapter:
         sums = adapter.run(np.full((1, _CHANNELS, 8, 8), 255, np.uint8))["sums"]
     if (sums != _EXPECTED).any():
         raise UnavailableError(
-            f"{file.path} has full 8-bit weights (--target {file.card.quantisation.target}), which {runtime.name} "
-            "does not sum exactly on this processor. Use a file exported without --target, or onnxruntime."
+            f"{file.path} has full 8-bit weights ({option('target', quantisation.target)}), which {runtime.name} "
+            f"does not sum exactly on this processor. Use a file exported without {option('target')}, or onnxruntime."
         )
 
 
 def exact_runtimes(file: ModelFile) -> list[Runtime]:
-    """The installed CPU runtimes that a file with this card is right on. There is at least one."""
-    exact, refusals = [], []
+    """Return the installed CPU runtimes that a file with this card is right on. There is at least one."""
+    exact = []
+    refusals = []
     for runtime in installed_onnx_runtimes():
         runtime.require()
         try:
@@ -47,7 +51,7 @@ def exact_runtimes(file: ModelFile) -> list[Runtime]:
 
 
 def _largest_products(signed: bool) -> bytes:
-    """One convolution of the largest inputs with the largest weights, scaled so that its sums are `_EXPECTED`."""
+    """Build a convolution of the largest inputs with the largest weights, scaled so that its sums are `_EXPECTED`."""
     kind, top = ("int8", 127) if signed else ("uint8", 255)
     weights = ",".join(["127"] * (_CHANNELS * _CHANNELS * 9))
     model = onnx.parser.parse_model(f"""

@@ -4,11 +4,13 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
-from ads.artifact.model_file import ModelFile, read_variant
+from ads.artifact.folder import read_variant
+from ads.artifact.model_file import ModelFile
+from ads.base.arguments import as_path
 from ads.base.errors import AdsError, InferenceError, InputError, UnavailableError, first_line
-from ads.heads.mask.crf import require_crf
+from ads.heads.head import RunOptions
+from ads.heads.registry import Heads, heads_of
 from ads.runtimes import registry
 from ads.runtimes.adapter import Settings
 from ads.runtimes.runtime import Runtime
@@ -45,20 +47,23 @@ def load(
         precision: `fp32` or `fp16`, for the runtimes that can choose how they compute.
         compile: For `torch`, use `torch.compile`.
         score_threshold: For a detector, the score that a box must exceed. By default, the card's.
-        crf: Refine each mask with a fully connected CRF. The file must have been exported with `--scores`.
+        crf: Refine each mask with a fully connected CRF. The file must have been exported with scores.
         factory: For your own module on a PyTorch runtime, its code as `pkg.module:name`.
         self_test: Run the file's test frame, and refuse a wrong answer. This also warms the model up.
+
+    Returns:
+        The model. Close it when it is no longer needed, or use it in a `with` block.
+
+    Raises:
+        InputError: The file is missing, damaged or newer than this release, or an argument is wrong.
+        UnavailableError: The runtime, the device or the precision cannot be had. Nothing is ever substituted.
+        SelfTestError: The test frame got the wrong answer.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"The path is {path!r}. Give an exported file, or an export folder.")
+    path = as_path("path", path)
     chosen = registry.installed_onnx_runtimes()[0] if runtime is None else registry.find(runtime)
     settings = Settings(thread_count(threads), device, precision, compile)
-    model = open_model(
-        read_variant(Path(path), variant).with_factory(factory).with_score_threshold(score_threshold),
-        chosen,
-        settings,
-        crf,
-    )
+    file = read_variant(path, variant).with_factory(factory)
+    model = open_model(file, chosen, settings, heads_of(file.card, RunOptions(score_threshold, crf)))
     try:
         if self_test:
             model.self_test()
@@ -68,21 +73,23 @@ def load(
     return model
 
 
-def open_model(file: ModelFile, runtime: Runtime, settings: Settings, crf: bool = False) -> Model:
-    """As `load`, without the self-test."""
+def open_model(
+    file: ModelFile, runtime: Runtime, settings: Settings | None = None, heads: Heads | None = None
+) -> Model:
+    """Do as `load` does, without the self-test. By default the threads and the heads are as `load` would have them."""
+    settings = settings or Settings(thread_count(None))
+    heads = heads or heads_of(file.card)
     if settings.precision not in (None, "fp32", "fp16"):
         raise InputError(
             f"The precision {settings.precision!r} is neither fp32 nor fp16. For INT8, choose the variant."
         )
     runtime.require_options(settings)
     runtime.require_variant(file)
-    if crf:
-        require_crf(file)
-    forking.claim(runtime)
+    forking.claim(runtime.name, runtime.modules)
     try:
         with _OPENING.setdefault(os.getpid(), threading.Lock()):
             require_exact_sums(file, runtime, settings)
-            model = Model(runtime.open(file, settings), file.card, runtime.name, file.self_test, crf)
+            model = Model(runtime.open(file, settings), heads, runtime.name, file.self_test)
     except AdsError:
         raise
     except Exception as error:  # Each runtime has error types of its own.
@@ -99,8 +106,7 @@ def open_model(file: ModelFile, runtime: Runtime, settings: Settings, crf: bool 
 
 
 @contextmanager
-def open_on_each_runtime(file: ModelFile) -> Iterator[dict[str, Model]]:
-    """By runtime: the installed CPU runtimes, less any that would saturate on this file."""
+def open_on_each_runtime(file: ModelFile, heads: Heads | None = None) -> Iterator[dict[str, Model]]:
+    """Open the file on the installed CPU runtimes, less any that would saturate on it. They are given by name."""
     with ExitStack() as stack:
-        settings = Settings(thread_count(None))
-        yield {each.name: stack.enter_context(open_model(file, each, settings)) for each in exact_runtimes(file)}
+        yield {each.name: stack.enter_context(open_model(file, each, heads=heads)) for each in exact_runtimes(file)}

@@ -5,7 +5,6 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -33,7 +32,8 @@ class Stream(Iterator[Any]):
                 f"A stream needs an iterable of frames, not a {type(frames).__name__}. "
                 "Wrap a camera in a generator that yields what it reads."
             ) from error
-        self._predict, self._capture = predict, _Capture(source, keep)
+        self._predict = predict
+        self._capture = _Capture(source, keep)
         # The thread does not refer to this object, so a loop that is left with `break` stops it too.
         self._stop = weakref.finalize(self, self._capture.stop)
         self._capture.start()
@@ -45,7 +45,7 @@ class Stream(Iterator[Any]):
 
     def __next__(self) -> Any:
         index, frame_bgr = self._capture.take()
-        return replace(self._predict(frame_bgr), frame_bgr=frame_bgr, frame_index=index)
+        return self._predict(frame_bgr).of_frame(frame_bgr, index)
 
     def close(self) -> None:
         """Stop capturing, and wait for a read that is under way, so that the camera can be released."""
@@ -63,7 +63,8 @@ class _Capture(threading.Thread):
         super().__init__(name="ads-capture", daemon=True)
         self.dropped = 0
         self._process = os.getpid()
-        self._frames, self._keep = frames, keep
+        self._frames = frames
+        self._keep = keep
         self._waiting: deque[tuple[int, Frame]] = deque()
         self._changed = threading.Condition()
         self._ended = False

@@ -3,9 +3,9 @@
 import ctypes
 import os
 import weakref
+from collections.abc import Iterable
 
 from ads.base.errors import InferenceError
-from ads.runtimes.runtime import Runtime
 
 _FIX = "Start the process with multiprocessing's 'spawn' or 'forkserver', and call ads.load in it."
 
@@ -14,10 +14,10 @@ _first_user: dict[str, int] = {}
 _owners: weakref.WeakSet[object] = weakref.WeakSet()
 
 
-def claim(runtime: Runtime) -> None:
-    for module in runtime.modules:
+def claim(runtime_name: str, modules: Iterable[str]) -> None:
+    for module in modules:
         if _first_user.setdefault(module, os.getpid()) != os.getpid():
-            raise InferenceError(f"{runtime.name} was in use before a fork, and would hang in this process. {_FIX}")
+            raise InferenceError(f"{runtime_name} was in use before a fork, and would hang in this process. {_FIX}")
 
 
 def never_free_in_a_child(owner: object) -> None:

@@ -5,12 +5,13 @@ from typing import BinaryIO
 
 
 def start_code(module: str) -> str:
-    """For `python -c`. With `-m`, the working folder comes first on the path, where a `torch.py` would shadow torch."""
+    """Return code for `python -c` that calls the module's `main`."""
+    # With `-m`, the working folder comes first on the path, where a `torch.py` would shadow torch.
     return f"import sys; sys.path[:] = filter(None, sys.path); from {module} import main; main()"
 
 
 def take_stdout() -> BinaryIO:
-    """Runtimes print to stdout, so our messages take its pipe and their lines go to stderr."""
+    """Return the pipe of stdout for our own messages, and send what runtimes print there to stderr."""
     channel = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)
     return channel

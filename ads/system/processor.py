@@ -6,7 +6,7 @@ import platform
 import re
 from pathlib import Path
 
-from ads.base.errors import InputError
+from ads.base.arguments import COUNT
 
 DEFAULT_MAX_THREADS = 4
 
@@ -20,33 +20,33 @@ def processor_name() -> str:
 
 
 def features() -> list[str]:
-    """Those that matter to inference, as Linux names them."""
+    """Return the processor's features that matter to inference, as Linux names them."""
     listed = re.search(r"^(?:flags|Features)\s*: (.+)$", _text(Path("/proc/cpuinfo")), re.MULTILINE)
-    return [name for name in _FEATURES if listed and name in listed[1].split()]
+    present = listed[1].split() if listed else []
+    return [name for name in _FEATURES if name in present]
 
 
 def int8_target(found: list[str]) -> str:
-    """The most accurate `--target` that is right and fast with these features."""
+    """Return the most accurate INT8 target that is right and fast with these features."""
     if "asimd" in found:
         return "arm"
     return "vnni" if {"avx_vnni", "avx512_vnni"} & set(found) else "x86"
 
 
 def usable_cores(root: Path = Path("/")) -> int:
-    """The fewer of the cores in our affinity mask and those that a container's quota pays for."""
+    """Count the cores in our affinity mask, or those that a container's quota pays for if they are fewer."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, math.floor(min([cores, *_quotas(root)])))
 
 
 def thread_count(asked: int | None) -> int:
-    """By default a model leaves the cores of a large machine to the rest of the vehicle."""
-    if asked is not None and (not isinstance(asked, int) or asked < 1):
-        raise InputError(f"threads is {asked!r}. Give a whole number from 1 up.")
-    return min(asked or DEFAULT_MAX_THREADS, usable_cores())
+    """Return how many threads a model gets. The default leaves most of a large machine to the rest of the vehicle."""
+    COUNT.check_optional(threads=asked)
+    return min(int(asked or DEFAULT_MAX_THREADS), usable_cores())
 
 
 def _quotas(root: Path) -> list[float]:
-    """The CPU limit, in cores, of our control group and of each one above it."""
+    """Return the CPU limit, in cores, of our control group and of each one above it."""
     quotas = []
     for line in _text(root / "proc/self/cgroup").splitlines():
         _, controllers, name = line.split(":", 2)

@@ -70,7 +70,8 @@ class RuntimeConformance:
 
     def test_it_gives_pytorchs_masks_and_scores(self, model: ads.Model, answers: Answers) -> None:
         results = [model.predict(frame_bgr) for frame_bgr in answers["frames"]]
-        masks, confidence = np.array([each.mask for each in results]), np.array([each.confidence for each in results])
+        masks = np.array([each.mask for each in results])
+        confidence = np.array([each.confidence for each in results])
         assert len(np.unique(answers["first_masks"])) > 3
         assert (masks.dtype.name, confidence.dtype.name) == ("uint8", "float32")
         assert np.mean(masks == answers["first_masks"]) >= self.min_agreement
@@ -87,7 +88,8 @@ class RuntimeConformance:
     def test_a_variant_passes_its_self_test_if_it_is_listed_and_else_is_refused(
         self, samples: Path, variant: str
     ) -> None:
-        path = samples / ("second" if variant == "int8" and self.symmetric_int8 else "first") / f"{variant}.onnx"
+        folder = "second" if variant == "int8" and self.symmetric_int8 else "first"
+        path = samples / folder / f"{variant}.onnx"
         if variant in registry.find(self.runtime).variants:
             with self.load(path, self_test=False) as model:
                 model.self_test()
@@ -97,9 +99,11 @@ class RuntimeConformance:
 
     def test_views_and_read_only_frames_give_the_same_mask(self, model: ads.Model, answers: Answers) -> None:
         frame_bgr = answers["frames"][0]
-        expected, locked = model.predict(frame_bgr.copy()).mask, frame_bgr.copy()
+        expected = model.predict(frame_bgr.copy()).mask
+        locked = frame_bgr.copy()
         locked.flags.writeable = False
-        with_alpha, upside_down = np.dstack([frame_bgr, frame_bgr[..., :1]]), frame_bgr[::-1].copy()
+        with_alpha = np.dstack([frame_bgr, frame_bgr[..., :1]])
+        upside_down = frame_bgr[::-1].copy()
         for view in (locked, with_alpha[..., :3], upside_down[::-1], np.asfortranarray(frame_bgr)):
             assert np.array_equal(model.predict(view).mask, expected)
             assert np.array_equal(view, frame_bgr)
@@ -162,10 +166,14 @@ class RuntimeConformance:
     @pytest.fixture(scope="class")
     @classmethod
     def vehicle(cls, samples: Path, tmp_path_factory: pytest.TempPathFactory) -> Answers:
-        """What a fresh process saw of itself. It has an empty home, and no sign of CI, which silences telemetry."""
+        """Return what a fresh process saw of itself. It runs in an empty home.
+
+        It gets no sign of CI, since that would silence telemetry.
+        """
         if sys.platform != "linux":
             pytest.skip("needs Linux")
-        home, folder = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("vehicle")
+        home = tmp_path_factory.mktemp("home")
+        folder = tmp_path_factory.mktemp("vehicle")
         environment = {
             name: value
             for name, value in os.environ.items()

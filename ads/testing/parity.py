@@ -1,33 +1,35 @@
 """The gate as one assertion, for a user's own test suite."""
 
-import os
-from pathlib import Path
-
-from ads.bench.harness import bench
-from ads.bench.plan import Request
+from ads.api.bench import bench_model
+from ads.base.arguments import PathLike
 from ads.bench.report import Report
-
-_Path = str | os.PathLike[str]
 
 
 def assert_parity(
-    model: _Path,
-    data: _Path | None = None,
+    model: PathLike,
+    data: PathLike | None = None,
     *,
     runtime: str | None = None,
     split: str | None = None,
     frames: int | None = 20,
     labels: str | None = None,
-    reference: _Path | None = None,
-    gate: _Path | None = None,
+    reference: PathLike | None = None,
+    gate: PathLike | None = None,
     factory: str | None = None,
 ) -> Report:
-    """Run `ads bench`, whose options these are, and fail with its reasons. Having no reference fails too."""
+    """Call `ads.bench_model`, whose arguments these are, and fail with its reasons. Having no reference fails too."""
     __tracebackhide__ = True
-    data, reference, gate = (None if each is None else Path(each) for each in (data, reference, gate))
-    runtimes = [runtime] if runtime else []
-    request = Request(data, split, runtimes, frames, reference=reference, labels=labels, gate=gate, factory=factory)
-    report = bench(Path(model), request).report
+    report = bench_model(
+        model,
+        data=data,
+        runtime=runtime,
+        split=split,
+        frames=frames,
+        labels=labels,
+        reference=reference,
+        gate=gate,
+        factory=factory,
+    )
     if not (report.passed and report.reference):
         raise AssertionError("\n".join([f"{model}: {report.verdict}", *report.reasons(), *report.notes]))
     return report

@@ -14,7 +14,9 @@ import numpy as np
 
 import ads
 
-_GRACE_S, _GAP_S, _GAPS = 0.005, 0.028, 15
+_GRACE_S = 0.005
+_GAP_S = 0.028
+_GAPS = 15
 _HANG_S = 20
 
 
@@ -27,7 +29,8 @@ def main() -> None:
     def threads() -> list[int]:
         return [int(task.name) for task in Path("/proc/self/task").iterdir()]
 
-    cores, model = os.sched_getaffinity(0), load()
+    cores = os.sched_getaffinity(0)
+    model = load()
     frame_bgr = np.zeros((*model.card.input.frame_size[::-1], 3), np.uint8)
     model.predict(frame_bgr)
     seen: dict[str, Any] = {"pinned": [task for task in threads() if os.sched_getaffinity(task) != cores]}
@@ -39,7 +42,9 @@ def main() -> None:
         time.sleep(_GAP_S)
         seen["busy_between_frames"].append((time.process_time() - began) / _GAP_S)
 
-    with model.stream(iter((unplugged := threading.Event()).wait, True)) as stream:  # type: ignore[arg-type]
+    unplugged = threading.Event()
+    silent_camera: Any = iter(unplugged.wait, True)  # It gives no frame, and ends when it is unplugged.
+    with model.stream(silent_camera) as stream:
         actions = (lambda: model.predict(frame_bgr), stream.__next__, load, model.close)
         seen["after_fork"] = [_in_a_child(action) for action in actions]
         unplugged.set()
@@ -54,8 +59,9 @@ def main() -> None:
 
 
 def _in_a_child(action: Callable[[], object]) -> str:
-    """The child leaves as a program does, through the interpreter's clean-up."""
-    if (child := os.fork()) == 0:
+    """Run the action in a fork and say how it ended. The child leaves through the interpreter's clean-up."""
+    child = os.fork()
+    if child == 0:
         signal.alarm(_HANG_S)
         try:
             action()

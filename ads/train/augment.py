@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from ads.imaging.images import IGNORE, Frame, Mask, resize_frame, resize_nearest
-from ads.spec.card import Size
+from ads.spec.frame import Size
 
 PADDING = 114
 
@@ -16,7 +16,7 @@ _LUMA_BGR = np.array([0.114, 0.587, 0.299])
 def augment(
     frame_bgr: Frame, mask: Mask, size: Size, crop: Size, rng: np.random.Generator, varied: bool = True
 ) -> tuple[Frame, Mask]:
-    """A random view of a sample, scaled about `size`. Where it is smaller than `crop`, the rest is void.
+    """Return a random view of a sample, scaled about `size`. Where it is smaller than `crop`, the rest is void.
 
     Unless it is `varied`, only the place of the crop is random.
     """
@@ -37,7 +37,7 @@ def augment(
 
 
 def jitter(frame_bgr: Frame, rng: np.random.Generator) -> Frame:
-    """Brightness, contrast, saturation and white balance, as one affine map of the colours."""
+    """Vary brightness, contrast, saturation and white balance, as one affine map of the colours."""
     brightness, contrast, saturation = rng.uniform(1 - _JITTER, 1 + _JITTER, 3)
     gains = brightness * rng.uniform(0.95, 1.05, (3, 1))
     mix = contrast * (saturation * np.eye(3) + (1 - saturation) * _LUMA_BGR)

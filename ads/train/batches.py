@@ -1,5 +1,6 @@
 """An endless, seeded stream of augmented batches."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ads.datasets.dataset import Frames
 from ads.imaging.images import Frame, Mask
-from ads.spec.card import Size
+from ads.spec.frame import Size
 from ads.train.augment import augment
 
 
@@ -38,8 +39,7 @@ class MaskViews:
 
     def __call__(self, index: int, rng: np.random.Generator) -> tuple[Frame, Mask]:
         sample = self.frames.read(index)
-        assert sample.mask is not None
-        return augment(sample.frame_bgr, sample.mask, self.size, self.crop, rng, self.varied)
+        return augment(sample.frame_bgr, sample.truth, self.size, self.crop, rng, self.varied)
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class Crops(Dataset[tuple[Frame, NDArray[Any]]]):
     seed: int
 
     def __getitem__(self, number: int) -> tuple[Frame, NDArray[Any]]:
-        epoch, place = divmod(number, length := len(self.views.frames))
+        length = len(self.views.frames)
+        epoch, place = divmod(number, length)
         index = int(_order(self.seed, epoch, length)[place])
         return self.views(index, np.random.default_rng([self.seed, epoch, index, 1]))
 
@@ -58,9 +59,14 @@ class Crops(Dataset[tuple[Frame, NDArray[Any]]]):
 def batches(
     crops: Crops, batch_size: int, first: int = 0, every: int = 1, workers: int = 0
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Full batches of uint8 frames and their targets: batch number `first`, and from there on one in `every`."""
+    """Yield full batches of uint8 frames and their targets: batch number `first`, and from there on one in `every`."""
     numbers = (range(batch * batch_size, (batch + 1) * batch_size) for batch in count(first, every))
-    return iter(DataLoader(crops, batch_sampler=map(list, numbers), num_workers=workers))
+    # Any other way to start the workers runs the caller's script again, which then needs a guard for `__main__`.
+    workers = workers if sys.platform == "linux" else 0
+    context = "fork" if workers else None
+    return iter(
+        DataLoader(crops, batch_sampler=map(list, numbers), num_workers=workers, multiprocessing_context=context)
+    )
 
 
 @lru_cache(maxsize=2)

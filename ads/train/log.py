@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ads.base import files
-from ads.heads.confusion import Accuracy
+from ads.heads.accuracy import Accuracy
 
 TABLE_NAME = "log.csv"
 PLOT_NAME = "curves.png"
@@ -33,13 +33,14 @@ def write_table(path: Path, records: Sequence[Record]) -> None:
         writer.writerow(["step", "epoch", "minutes", "learning_rate", "loss", "saved", *names])
         for each, score in zip(records, scores, strict=True):
             measured = map(score.get, names)
-            numbers = (each.epochs, each.minutes, each.learning_rate, each.loss, each.kept, *measured)
+            numbers = (each.epochs, each.minutes, each.learning_rate, each.loss, int(each.kept), *measured)
             writer.writerow([each.steps, *("" if number is None else f"{number:.6g}" for number in numbers)])
 
 
 def _columns(score: Accuracy) -> dict[str, float | None]:
     figures = {f"val_{name.lower().replace(' ', '_')}": value for name, value in score.summary().items()}
-    return {**figures, **{f"val_{score.measure.lower()}_{name}": value for name, value in score.by_class.items()}}
+    by_class = {f"val_{score.metric.name.lower()}_{name}": value for name, value in score.by_class.items()}
+    return figures | by_class
 
 
 def write_plot(path: Path, records: Sequence[Record], title: str) -> None:
@@ -51,7 +52,8 @@ def write_plot(path: Path, records: Sequence[Record], title: str) -> None:
     epochs = [each.epochs for each in records]
     loss.plot(epochs, [each.loss for each in records])
     rate.plot(epochs, [each.learning_rate for each in records])
-    if scored := [(each, each.accuracy) for each in records if each.accuracy]:
+    scored = [(each, each.accuracy) for each in records if each.accuracy]
+    if scored:
         at = [each.epochs for each, _ in scored]
         for name in scored[0][1].summary():
             scores.plot(at, [score.summary()[name] for _, score in scored], ".-", label=name)

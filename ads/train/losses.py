@@ -12,7 +12,7 @@ _DICE_SMOOTHING = 1.0
 
 
 def class_weights(class_pixels: NDArray[np.int64]) -> Tensor:
-    """1 / ln(1.1 + share): ENet's weighting, with a rare class worth at most about 10 common ones."""
+    """Return ENet's weights, 1 / ln(1.1 + share). A rare class is worth at most about 10 common ones."""
     return torch.tensor(1 / np.log(1.1 + class_pixels / class_pixels.sum()), dtype=torch.float32)
 
 
@@ -21,7 +21,7 @@ def at_size_of(masks: Tensor, logits: Tensor) -> Tensor:
 
 
 def cross_entropy(logits: Tensor, masks: Tensor, weights: Tensor) -> Tensor:
-    """The weighted mean over labelled pixels. A batch with none gives 0, where torch's mean gives NaN."""
+    """Return the weighted mean over labelled pixels. A batch with none gives 0, where torch's mean gives NaN."""
     targets = masks.long()
     total = functional.cross_entropy(logits.float(), targets, weights, ignore_index=IGNORE, reduction="sum")
     weight_of_id = functional.pad(weights, (0, IGNORE + 1 - len(weights)))
@@ -29,11 +29,13 @@ def cross_entropy(logits: Tensor, masks: Tensor, weights: Tensor) -> Tensor:
 
 
 def dice(logits: Tensor, masks: Tensor) -> Tensor:
-    """1 less the soft overlap, averaged over the classes in the batch. Like IoU, it counts a small class in full."""
+    """Return 1 minus the soft overlap, averaged over the batch's classes. Like IoU, it counts a small class in full."""
     shares = logits.float().softmax(dim=1)
     truth = masks[:, None] == torch.arange(logits.shape[1], device=masks.device).view(1, -1, 1, 1)
-    hits, predicted, labelled = (
-        each.sum((0, 2, 3)) for each in (shares * truth, shares * (masks != IGNORE)[:, None], truth)
-    )
+    is_labelled = (masks != IGNORE)[:, None]
+    hits = (shares * truth).sum((0, 2, 3))
+    predicted = (shares * is_labelled).sum((0, 2, 3))
+    labelled = truth.sum((0, 2, 3))
     missed = 1 - (2 * hits + _DICE_SMOOTHING) / (predicted + labelled + _DICE_SMOOTHING)
-    return (missed * (labelled > 0)).sum() / (labelled > 0).sum().clamp(min=1)
+    is_present = labelled > 0
+    return torch.where(is_present, missed, 0).sum() / is_present.sum().clamp(min=1)

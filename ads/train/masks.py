@@ -1,19 +1,51 @@
-"""What training minimises. The auxiliary heads live here, so no checkpoint or export ever holds one."""
+"""What is particular to training a mask. The auxiliary heads live here, so no checkpoint or export ever holds one."""
+
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ads.datasets.dataset import Frames, Sample
+from ads.datasets.survey import Survey
+from ads.heads.mask.settings import mask_card
 from ads.imaging.images import IGNORE
-from ads.models.layers import Tap, conv, conv_bn_relu
+from ads.models.layers import AuxiliaryPoint, conv, conv_bn_relu
 from ads.models.pipeline import Pipeline
+from ads.models.registry import Entry
 from ads.spec.card import Card
-from ads.train.losses import at_size_of, cross_entropy, dice
+from ads.spec.frame import Size
+from ads.spec.labels import Labels
+from ads.train.batches import MaskViews, Views
+from ads.train.losses import at_size_of, class_weights, cross_entropy, dice
 from ads.train.recipe import Recipe
+from ads.train.start import Start
 
 _AUX_WIDTH = 64
 
 
-class Objective(nn.Module):
+@dataclass(frozen=True)
+class MaskTraining:
+    entry: Entry
+    recipe: Recipe
+
+    def visit(self, sample: Sample) -> None:
+        """The survey's counts are all that a mask needs."""
+
+    def card(self, start: Start, labels: Labels, found: Survey) -> Card:
+        return start.card(mask_card(labels), self.recipe.size or found.commonest_size, self.recipe)
+
+    def views(self, frames: Frames, card: Card) -> Views:
+        crop = self.recipe.crop or Size(*(min(side, self.entry.crop_side) for side in card.input.size))
+        return MaskViews(frames, card.input.size, crop, self.recipe.augment)
+
+    def objective(self, network: nn.Module, card: Card, found: Survey, with_auxiliary_heads: bool = True) -> Any:
+        weights = class_weights(found.class_counts) if self.recipe.class_weights else torch.ones(len(card.labels))
+        recipe = self.recipe if with_auxiliary_heads else replace(self.recipe, aux_weight=0)
+        return MaskObjective(network, card, weights, recipe, self.entry.loss_stride)
+
+
+class MaskObjective(nn.Module):
     """From frames and masks to the loss."""
 
     class_weights: Tensor
@@ -21,11 +53,12 @@ class Objective(nn.Module):
     def __init__(self, network: nn.Module, card: Card, class_weights: Tensor, recipe: Recipe, loss_stride: int) -> None:
         super().__init__()
         self._scored = (..., slice(None, None, loss_stride), slice(None, None, loss_stride))
-        self.pipeline, self._recipe = Pipeline(network, card.input, torch.channels_last), recipe
+        self.pipeline = Pipeline(network, card.input, torch.channels_last)
+        self._recipe = recipe
         self.register_buffer("class_weights", class_weights, persistent=False)
         self.aux_heads = nn.ModuleList(
-            nn.Sequential(conv_bn_relu(tap.width, _AUX_WIDTH, 3), conv(_AUX_WIDTH, len(card.labels)))
-            for tap in self._taps()
+            nn.Sequential(conv_bn_relu(point.width, _AUX_WIDTH, 3), conv(_AUX_WIDTH, len(card.labels)))
+            for point in self._auxiliary_points()
         )
         self.to(memory_format=torch.channels_last)
 
@@ -34,11 +67,16 @@ class Objective(nn.Module):
         return self.pipeline.network
 
     def forward(self, frames_bgr: Tensor, masks: Tensor) -> Tensor:
-        tapped: dict[nn.Module, Tensor] = {}
-        taps = self._taps()
-        hooks = [tap.register_forward_hook(lambda tap, inputs, output: tapped.update({tap: output})) for tap in taps]
+        features: dict[nn.Module, Tensor] = {}
+
+        def keep(point: nn.Module, inputs: Any, output: Tensor) -> None:
+            features[point] = output
+
+        points = self._auxiliary_points()
+        hooks = [point.register_forward_hook(keep) for point in points]
+        height, width = masks.shape[-2:]
         try:
-            logits = self.pipeline(frames_bgr)[self._scored].contiguous()
+            logits = self.pipeline(frames_bgr)[..., :height, :width][self._scored].contiguous()
         finally:
             for hook in hooks:
                 hook.remove()
@@ -46,14 +84,15 @@ class Objective(nn.Module):
         if self._recipe.dice_weight:
             loss = loss + self._recipe.dice_weight * dice(logits, masks[self._scored])
         # An auxiliary head is scored at its own stride, where that costs next to nothing.
-        stride, (height, width) = self.pipeline.preprocess.spec.stride, masks.shape[-2:]
+        stride = self.pipeline.preprocess.spec.stride
         padded = nn.functional.pad(masks, (0, -width % stride, 0, -height % stride), value=IGNORE)
-        for tap, head in zip(taps, self.aux_heads, strict=True):
-            coarse = head(tapped[tap])
-            loss = loss + self._recipe.aux_weight * cross_entropy(
-                coarse, at_size_of(padded, coarse), self.class_weights
-            )
+        for point, head in zip(points, self.aux_heads, strict=True):
+            coarse = head(features[point])
+            aux_loss = cross_entropy(coarse, at_size_of(padded, coarse), self.class_weights)
+            loss = loss + self._recipe.aux_weight * aux_loss
         return loss
 
-    def _taps(self) -> list[Tap]:
-        return [layer for layer in self.network.modules() if isinstance(layer, Tap) and self._recipe.aux_weight]
+    def _auxiliary_points(self) -> list[AuxiliaryPoint]:
+        if not self._recipe.aux_weight:
+            return []
+        return [layer for layer in self.network.modules() if isinstance(layer, AuxiliaryPoint)]

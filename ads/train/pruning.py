@@ -11,12 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.base.progress import Progress
 from ads.models import registry
-from ads.models.layers import Tap
+from ads.models.layers import AuxiliaryPoint
 from ads.models.narrowing import widths_of
-from ads.spec.card import Card, Network
+from ads.spec.card import Card
+from ads.spec.origin import Network
 from ads.system.quiet import quietly
 
 _ROUNDS = 6
@@ -45,7 +47,9 @@ def prune(
     progress: Progress,
 ) -> Network:
     """Take `share` of the multiplications out of the objective's network, in place. Returns its new description."""
-    refusal = InputError(f"{card.network} has layers that cannot be pruned. Use a ResNet or a MobileNet as --backbone.")
+    refusal = InputError(
+        f"{card.network} has layers that cannot be pruned. Use a ResNet or a MobileNet as {option('backbone')}."
+    )
     try:
         pruned = _prune(objective, card, share, batches, across_processes, progress)
     except torch.OutOfMemoryError:
@@ -54,10 +58,13 @@ def prune(
         raise refusal from error
     with torch.device("meta"):  # Before any training, since the checkpoint would never load.
         rebuilt = registry.build(pruned, len(card.labels))
-    shapes = [[tensor.shape for tensor in each.state_dict().values()] for each in (rebuilt, objective.network)]
-    if shapes[0] != shapes[1]:
+    if _shapes(rebuilt) != _shapes(objective.network):
         raise refusal
     return pruned
+
+
+def _shapes(network: nn.Module) -> list[torch.Size]:
+    return [tensor.shape for tensor in network.state_dict().values()]
 
 
 def _prune(
@@ -69,9 +76,12 @@ def _prune(
     progress: Progress,
 ) -> Network:
     assert card.network is not None
-    network, device = objective.network, next(objective.parameters()).device
-    before, example = widths_of(network), torch.zeros(1, 3, _TRACED_SIDE, _TRACED_SIDE, device=device)
-    areas, fixed = _trace(network, example), _scoring_layers(network, card)
+    network = objective.network
+    device = next(objective.parameters()).device
+    before = widths_of(network)
+    example = torch.zeros(1, 3, _TRACED_SIDE, _TRACED_SIDE, device=device)
+    areas = _trace(network, example)
+    fixed = _scoring_layers(network, card.network, len(card.labels))
     floors = {layer: max(_BLOCK, _MIN_KEPT * layer.out_channels) for layer in areas}
 
     def work() -> int:
@@ -84,16 +94,13 @@ def _prune(
         groups = list(_groups(graph, fixed))
         worth = {group.root: across_processes(each) for group, each in _worth(objective, groups, batches, device)}
         while work() > whole * (1 - share * (turn + 1) / _ROUNDS):
-            offers = [
-                (worth[group.root].sort().values[:_BLOCK].sum().item() / _cost(group, areas), place)
-                for place, group in enumerate(groups)
-                if group.root.out_channels - _BLOCK >= floors[group.root]
-            ]
-            if not offers:
+            candidates = [group for group in groups if group.root.out_channels - _BLOCK >= floors[group.root]]
+            if not candidates:
                 raise InputError(
-                    f"{card.network} can lose at most {1 - work() / whole:.0%} of its work at once. Lower --prune."
+                    f"{card.network} can lose at most {1 - work() / whole:.0%} of its work at once. "
+                    f"Lower {option('prune')}."
                 )
-            root = groups[min(offers)[1]].root
+            root = _cheapest(candidates, worth, areas).root
             order = worth[root].argsort()
             graph.get_pruning_group(root, _out_pruner(graph, root), order[:_BLOCK].tolist()).prune()
             worth[root] = worth[root][order[_BLOCK:].sort().values]
@@ -106,14 +113,24 @@ def _prune(
     return replace(card.network, pruned=removed)
 
 
+def _cheapest(candidates: list[_Channels], worth: dict[nn.Conv2d, Tensor], areas: dict[nn.Conv2d, int]) -> _Channels:
+    """Return the candidate whose weakest block of channels is worth the least for the work that it costs."""
+
+    def worth_per_cost(group: _Channels) -> float:
+        weakest = worth[group.root].sort().values[:_BLOCK]
+        return weakest.sum().item() / _cost(group, areas)
+
+    return min(candidates, key=worth_per_cost)
+
+
 def _trace(network: nn.Module, example: Tensor) -> dict[nn.Conv2d, int]:
-    """The cells of each convolution's output. Each `Tap` also learns its width again."""
+    """Count the cells of each convolution's output. Each `AuxiliaryPoint` also learns its width again."""
     areas: dict[nn.Conv2d, int] = {}
 
     def note(layer: nn.Module, inputs: Any, output: Tensor) -> None:
         if isinstance(layer, nn.Conv2d):
             areas[layer] = output[0, 0].numel()
-        elif isinstance(layer, Tap):
+        elif isinstance(layer, AuxiliaryPoint):
             layer.width = output.shape[1]
 
     hooks = [layer.register_forward_hook(note) for layer in network.modules()]
@@ -124,11 +141,10 @@ def _trace(network: nn.Module, example: Tensor) -> dict[nn.Conv2d, int]:
     return areas
 
 
-def _scoring_layers(network: nn.Module, card: Card) -> list[nn.Module]:
-    """Those whose outputs are the classes."""
-    assert card.network is not None
+def _scoring_layers(network: nn.Module, description: Network, classes: int) -> list[nn.Module]:
+    """Return the layers whose outputs are the classes."""
     with torch.device("meta"):
-        larger = widths_of(registry.build(card.network, len(card.labels) + 1))
+        larger = widths_of(registry.build(description, classes + 1))
     return [network.get_submodule(name) for name, widths in widths_of(network).items() if widths[1] != larger[name][1]]
 
 
@@ -153,12 +169,10 @@ def _groups(graph: Any, fixed: list[nn.Module]) -> Iterator[_Channels]:
         layers = [item.dep.target.module for item in items]
         if layers[0].groups > 1 or any(1 < layer.groups < layer.in_channels for layer in layers):
             continue
-        reads = [graph.is_in_channel_pruning_fn(item.dep.handler) for item in items]
-        readers = [
-            (layer, item.idxs, item.root_idxs)
-            for layer, item, read in zip(layers, items, reads, strict=True)
-            if read and layer.groups == 1
-        ]
+        readers = []
+        for layer, item in zip(layers, items, strict=True):
+            if graph.is_in_channel_pruning_fn(item.dep.handler) and layer.groups == 1:
+                readers.append((layer, item.idxs, item.root_idxs))
         read_by = {reader for reader, _, _ in readers}
         yield _Channels(layers[0], readers, [layer for layer in layers if layer not in read_by])
 
@@ -181,6 +195,6 @@ def _worth(
 
 
 def _cost(group: _Channels, areas: dict[nn.Conv2d, int]) -> int:
-    """The multiplications that one channel takes."""
+    """Count the multiplications that one channel takes."""
     read = sum(layer.weight[:, 0].numel() * areas[layer] for layer, _, _ in group.readers)
     return read + sum(layer.weight[0].numel() * areas[layer] for layer in group.writers)

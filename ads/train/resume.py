@@ -9,8 +9,10 @@ import msgspec
 import torch
 
 from ads.base import files
+from ads.base.arguments import option
 from ads.base.errors import InputError, first_line
-from ads.spec.card import Network, Training
+from ads.heads.registry import decode_accuracy
+from ads.spec.origin import Network, Training
 from ads.train.log import Record
 
 STATE_NAME = "resume.pt"
@@ -38,13 +40,18 @@ def save(path: Path, position: Position, tensors: dict[str, Any]) -> None:
 def load(path: Path, settings: dict[str, Any]) -> tuple[Position, dict[str, Any]]:
     try:
         stored = torch.load(path, map_location="cpu", weights_only=True)
-        position, tensors = msgspec.json.decode(stored["position"], type=Position), stored["tensors"]
+        position = msgspec.json.decode(stored["position"], type=Position, dec_hook=decode_accuracy)
+        tensors = stored["tensors"]
     except Exception as error:  # A damaged archive fails in many ways.
-        raise InputError(f"{path} is damaged ({first_line(error)}). Start again with --overwrite.") from error
+        raise InputError(
+            f"{path} is damaged ({first_line(error)}). Start again with {option('overwrite', True)}."
+        ) from error
     for name, value in msgspec.json.decode(msgspec.json.encode(settings)).items():
-        if (before := position.settings.get(name)) != value:
+        before = position.settings.get(name)
+        if before != value:
             raise InputError(
                 f"The run in {path.parent} had {name} {before}, and this one has {value}. "
-                "Repeat its command with --resume, or start a new run from its checkpoint with --init."
+                f"Repeat its command with {option('resume', True)}, "
+                f"or start a new run from its checkpoint with {option('init')}."
             )
     return position, tensors

@@ -9,7 +9,7 @@ _TRAINING_PER_VALIDATION = 3
 
 
 @dataclass
-class Budget:
+class RunLength:
     """Either `steps` or `seconds`. The clock counts from the making of this object."""
 
     steps: int | None = None
@@ -23,7 +23,7 @@ class Budget:
         return time.monotonic() - self.started
 
     def spent(self, steps_done: int) -> float:
-        """From 0 to 1."""
+        """Return the share of the run that is done, from 0 to 1."""
         if self.seconds is None:
             assert self.steps is not None
             return min(steps_done / self.steps, 1.0)
@@ -34,7 +34,7 @@ class Budget:
 class Validations:
     """Evenly spaced, and always at the end. On the clock, some are left out rather than take over a quarter of it."""
 
-    budget: Budget
+    budget: RunLength
     last: float = 0.0
     """The share of the budget that was spent at the last one."""
     _not_before_s: float = 0.0
@@ -51,5 +51,5 @@ class Validations:
 
 
 def rate_factor(spent: float) -> float:
-    """A linear warm-up from a tenth of the rate, then DeepLab's polynomial decay."""
+    """Return the share of the peak rate: a linear warm-up from a tenth, then DeepLab's polynomial decay."""
     return min(0.1 + 0.9 * spent / _WARM_UP, 1.0) * (1 - spent) ** 0.9

@@ -1,16 +1,20 @@
 """The weights and the card that a run starts from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import nn
 
+from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.models import checkpoint, registry
 from ads.models.backbones import Pretrained
-from ads.spec.card import Card, Detector, Input, Labels, Network, Size
+from ads.spec.card import Card, HeadCard
+from ads.spec.frame import Input, Size
+from ads.spec.labels import Labels
+from ads.spec.origin import Network
 from ads.train.recipe import Recipe
 
 
@@ -25,41 +29,74 @@ class Start:
     def has_trained_encoder(self) -> bool:
         return bool(self.checkpoint or self.pretrained)
 
-    def card(self, labels: Labels, size: Size, recipe: Recipe, detector: Detector | None = None) -> Card:
-        spec = checkpoint.read_card(self.checkpoint).input if self.checkpoint else Input(size)
-        mean, std = (given if given is None else spec.ordered(given) for given in (recipe.mean, recipe.std))
-        spec = replace(spec, size=size, mean=mean or spec.mean, std=std or spec.std)
-        entry = registry.ZOO[self.network.name]
-        return Card(labels, replace(spec, stride=entry.stride), self.network, task=entry.task, detector=detector)
+    def trained_card(self) -> Card | None:
+        """Return the checkpoint's card. Raises if it is of another network."""
+        if self.checkpoint is None:
+            return None
+        card = checkpoint.read_card(self.checkpoint)
+        if card.network != self.network:
+            raise InputError(
+                f"{self.checkpoint} is {card.network}, with its own options. With {option('init')}, leave out "
+                f"{option('model')}, {option('backbone')} and {option('options')}."
+            )
+        return card
 
-    def detector(self) -> Detector | None:
-        return checkpoint.read_card(self.checkpoint).detector if self.checkpoint else None
+    def card(self, head: HeadCard, size: Size, recipe: Recipe) -> Card:
+        trained = self.trained_card()
+        spec = trained.input if trained else Input(size)
+        mean = spec.ordered(recipe.mean) if recipe.mean else spec.mean
+        std = spec.ordered(recipe.std) if recipe.std else spec.std
+        stride = registry.ZOO[self.network.name].stride
+        return Card({head.kind: head}, replace(spec, size=size, mean=mean, std=std, stride=stride), self.network)
 
     def credits(self) -> tuple[str, ...]:
-        origin = self.checkpoint and checkpoint.read_card(self.checkpoint).training
-        return origin.credits if origin else ()
+        trained = self.trained_card()
+        return trained.training.credits if trained and trained.training else ()
 
     def build(self, labels: Labels) -> nn.Module:
         network = registry.build(self.network, len(labels), self.checkpoint is None and self.pretrained)
         if self.checkpoint is not None:
-            source = checkpoint.load(self.checkpoint)
-            if source.card.network != self.network:
-                raise InputError(
-                    f"{self.checkpoint} is {source.card.network}, with its own options. "
-                    "With --init, leave out --model, --backbone and --option."
-                )
-            _transfer(source, network, labels)
+            _transfer(checkpoint.load(self.checkpoint), self.network, network, labels)
         return network
 
 
+def choose_start(
+    model: str | None,
+    backbone: str | None,
+    options: Mapping[str, int] | None,
+    pretrained: bool,
+    backbone_weights: Path | None,
+    init: Path | None,
+) -> Start:
+    """Decide which network and weights a run starts from. The arguments are those of `ads.train_model`."""
+    if backbone_weights is not None and (init or not pretrained):
+        raise InputError(
+            f"{option('backbone_weights')} goes with neither {option('init')} nor {option('pretrained', False)}. "
+            "Leave one out."
+        )
+    if init is not None:
+        init = checkpoint.locate(init)
+    if model is not None:
+        return Start(registry.describe(model.lower(), backbone, options), backbone_weights or pretrained, init)
+    stored = checkpoint.read_card(init).network if init and not (backbone or options) else None
+    if stored is None:
+        raise InputError(
+            f"Name a network with {option('model')}, or give {option('init')} alone. "
+            f"Choose from: {', '.join(registry.ZOO)}."
+        )
+    registry.describe(stored.name)  # This refuses a Darknet network, which is not in the zoo.
+    return Start(stored, pretrained, init)
+
+
 @torch.no_grad()
-def _transfer(source: checkpoint.Checkpoint, network: nn.Module, labels: Labels) -> None:
-    """Classes of the same name keep what they have learnt, wherever they now stand. The others start afresh."""
-    assert source.card.network is not None
+def _transfer(source: checkpoint.Checkpoint, description: Network, network: nn.Module, labels: Labels) -> None:
+    """Copy the trained weights. Classes keep what they have learnt under their names, and new ones start afresh."""
     old_places = {name.lower(): place for place, name in enumerate(source.card.labels.names)}
-    kept = [(place, old_places[key]) for place, name in enumerate(labels.names) if (key := name.lower()) in old_places]
+    names = [name.lower() for name in labels.names]
+    kept = [(place, old_places[name]) for place, name in enumerate(names) if name in old_places]
     # The axes that count classes are those that grow with one class more, which equal sizes alone would not show.
-    larger, trained = registry.build(source.card.network, len(labels) + 1).state_dict(), source.network.state_dict()
+    larger = registry.build(description, len(labels) + 1).state_dict()
+    trained = source.network.state_dict()
     for name, tensor in network.state_dict().items():
         axes = [axis for axis in range(tensor.ndim) if tensor.shape[axis] != larger[name].shape[axis]]
         assert axes == list(range(len(axes))), "Classes are counted along a tensor's first axes."
@@ -68,10 +105,15 @@ def _transfer(source: checkpoint.Checkpoint, network: nn.Module, labels: Labels)
             continue
         # A detector has a group of channels for each anchor, in which the box comes before the classes.
         groups = len(larger[name]) - len(tensor)
-        lead = len(tensor) // groups - len(labels)
-        within = (
-            torch.tensor([*zip(range(lead), range(lead), strict=True), *np.add(kept, lead).tolist()]).long().view(-1, 2)
-        )
-        starts = torch.arange(groups)[:, None, None] * torch.tensor([len(tensor), len(trained[name])]) // groups
-        to, of = (torch.meshgrid([places] * len(axes), indexing="ij") for places in (starts + within).view(-1, 2).T)
-        tensor[to] = trained[name][of]
+        new_width = len(tensor) // groups
+        old_width = len(trained[name]) // groups
+        lead = new_width - len(labels)
+        within_group = [(place, place) for place in range(lead)] + [(lead + new, lead + old) for new, old in kept]
+        new_channels = [group * new_width + new for group in range(groups) for new, _ in within_group]
+        old_channels = [group * old_width + old for group in range(groups) for _, old in within_group]
+        tensor[_on_first_axes(new_channels, len(axes))] = trained[name][_on_first_axes(old_channels, len(axes))]
+
+
+def _on_first_axes(channels: list[int], axes: int) -> tuple[torch.Tensor, ...]:
+    """Return the index that selects these channels along each of a tensor's first axes."""
+    return torch.meshgrid([torch.tensor(channels, dtype=torch.long)] * axes, indexing="ij")

@@ -9,6 +9,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
+from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.models.registry import Entry
 from ads.runtimes import registry
@@ -32,7 +33,8 @@ class Stepper:
         accelerator: Accelerator,
         state: dict[str, Any] | None,
     ) -> None:
-        self._objective, self._accelerator = objective.to(accelerator.device), accelerator
+        self._objective = objective.to(accelerator.device)
+        self._accelerator = accelerator
         self._dtype = _DTYPES[recipe.precision_for(entry, accelerator.device)]
         self._scaler = torch.amp.GradScaler(accelerator.device.type, enabled=self._dtype == torch.float16)
         encoder = getattr(objective.network, entry.encoder) if entry.encoder and has_trained_encoder else nn.Identity()
@@ -47,10 +49,11 @@ class Stepper:
         self._model = accelerator.prepare(objective)
 
     def step(self, batches: Sequence[tuple[Tensor, Tensor]], rate_factor: float) -> float:
-        """The mean loss of this process's batches."""
+        """Update the weights once, and return the mean loss of this process's batches."""
         for group in self._optimizer.param_groups:
             group["lr"] = self._peak_rate * group["share"] * rate_factor
-        device, total = self._accelerator.device, 0.0
+        device = self._accelerator.device
+        total = 0.0
         for place, batch in enumerate(batches):
             with ExitStack() as stack:
                 if place < len(batches) - 1:
@@ -75,8 +78,9 @@ def _optimizer(objective: nn.Module, encoder: nn.Module, recipe: Recipe) -> torc
     slow = set(encoder.parameters())
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for parameter in objective.parameters():
-        key = (_ENCODER_RATE if parameter in slow else 1.0, recipe.decay if parameter.ndim > 1 else 0.0)
-        groups.setdefault(key, []).append(parameter)
+        share = _ENCODER_RATE if parameter in slow else 1.0
+        decay = recipe.decay if parameter.ndim > 1 else 0.0
+        groups.setdefault((share, decay), []).append(parameter)
     listed = [{"params": group, "share": share, "weight_decay": decay} for (share, decay), group in groups.items()]
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(listed, momentum=_MOMENTUM)
@@ -86,7 +90,10 @@ def _optimizer(objective: nn.Module, encoder: nn.Module, recipe: Recipe) -> torc
 def _with_ipex(objective: nn.Module, optimizer: torch.optim.Optimizer, device: torch.device) -> torch.optim.Optimizer:
     registry.find("ipex").require()
     if device.type != "cpu":
-        raise InputError("--ipex trains on the CPU. Hide the GPU with CUDA_VISIBLE_DEVICES=, or leave out --ipex.")
+        raise InputError(
+            f"{option('ipex')} trains on the CPU. Hide the GPU with CUDA_VISIBLE_DEVICES=, "
+            f"or leave out {option('ipex')}."
+        )
     with quietly():
         ipex = importlib.import_module("intel_extension_for_pytorch")
         return ipex.optimize(objective.train(), torch.float32, optimizer, inplace=True)[1]

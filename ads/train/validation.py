@@ -7,24 +7,25 @@ from torch import nn
 
 from ads.datasets.class_map import ClassMap
 from ads.datasets.dataset import Frames
-from ads.heads.confusion import Accuracy
-from ads.heads.scoring import scoring_for
+from ads.heads.accuracy import Accuracy
+from ads.heads.registry import for_scoring
 from ads.runtimes.pytorch.eager import Eager
 from ads.serve.model import Model
 from ads.spec.card import Card
+from ads.spec.precision import FP32
 
 
 def validate(network: nn.Module, frames: Frames, card: Card, accelerator: Accelerator) -> Accuracy | None:
-    """Each frame is scored by exactly one process, with the statistics of the first, whose weights are saved."""
+    """Score the network. The processes share the frames, and all use the statistics of the first, which are saved."""
     broadcast(list(network.buffers()))
-    card, scoring = card.for_scoring(), scoring_for(card)
+    heads = for_scoring(card)
+    scoring = next(iter(heads.values())).scoring(FP32)
     tally = scoring.accuracy_tally(ClassMap.same(card.labels))
-    adapter = Eager(
-        network, card, torch.get_num_threads(), str(accelerator.device), layout=torch.channels_last, is_placed=True
-    )
-    with Model(adapter, card, "torch") as model:
+    threads = torch.get_num_threads()
+    adapter = Eager(network, card.input, heads, threads, str(accelerator.device), layout=torch.channels_last)
+    with Model(adapter, heads, "torch") as model:
         for sample in frames[accelerator.process_index :: accelerator.num_processes]:
-            tally.add(sample, scoring.answer(model.predict(sample.frame_bgr)))
+            tally.add(sample.name, sample.truth, scoring.answer(model.predict(sample.frame_bgr)))
     network.train()
     whole, *others = gather_object([tally])
     for other in others:

@@ -9,6 +9,7 @@ import torch
 from sklearn import metrics
 
 import ads
+from ads.base.settings_file import read_toml
 from ads.bench import process
 from ads.datasets.class_map import read_class_map
 from ads.datasets.known import CAMVID, CITYSCAPES
@@ -150,7 +151,7 @@ def test_a_class_map_gives_scikit_learns_scores_on_the_mapped_masks(bench, expor
     report, output = bench(exported, *options, "--class-map", tmp_path / "map.toml")
     with ads.load(exported, "onnxruntime") as model:
         truth, predicted = np.array(
-            [(each.mask, model.predict(each.frame_bgr).mask) for each in open_frames(scenes)]
+            [(each.truth, model.predict(each.frame_bgr).mask) for each in open_frames(scenes)]
         ).swapaxes(0, 1)
     scored = ~np.isin(truth, [2, 10])
     merged = np.array([0, 1, 2, 3, 3, 5, 6, 7, 8, 9, 9])
@@ -163,6 +164,7 @@ def test_a_class_map_gives_scikit_learns_scores_on_the_mapped_masks(bench, expor
 
 
 def test_the_example_map_covers_cityscapes():
-    mapped = read_class_map(EXAMPLES / "cityscapes-to-camvid.toml", CITYSCAPES.labels, CAMVID.labels)
+    path = EXAMPLES / "cityscapes-to-camvid.toml"
+    mapped = read_class_map(read_toml(path), path, CITYSCAPES.labels, CAMVID.labels)
     assert mapped.names == CAMVID.labels.names
     assert mapped.names[mapped.of_model[CITYSCAPES.labels.names.index("person")]] == "pedestrian"

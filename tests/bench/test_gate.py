@@ -7,25 +7,33 @@ import pytest
 from ads import InputError
 from ads.bench import gate
 from ads.bench.baseline import Baseline
-from ads.bench.limits import GateFile
-from ads.bench.report import Report, Result, read_json
+from ads.bench.limits import GatedHead, GateFile
+from ads.bench.report import Report, Result, read_report
 from ads.datasets.known import CAMVID
 from ads.datasets.sources import open_frames
-from ads.heads.confusion import Accuracy
-from ads.heads.parity import ParityTally, runners_up
+from ads.heads.mask.accuracy import IOU, MaskAccuracy
+from ads.heads.mask.scoring import MaskScoring, runners_up
+from ads.heads.parity import ParityTally
+from ads.measure.budget import cost_of
 from ads.measure.latency import summarise
 from ads.measure.timing import Deadlines
 from ads.models import checkpoint
-from ads.spec.card import Budget
+from ads.spec.frame import Input, Size
+from ads.spec.labels import Labels
+from ads.spec.origin import Budget
+from ads.spec.precision import FP32, PRECISIONS
 from tests.helpers import EXAMPLES, edit_constant, edit_file, normalised, problems, refusal
 
 NAMES = ("road", "car", "traffic light")
 MACHINE = {"processor": "a", "features": ["avx2"], "cores": 2, "architecture": "x86_64"}
 
 
-def scores(road=0.9, car=0.5):
+def scores(road=0.9, car=0.5, car_pixels=10_000):
     ious = dict(zip(NAMES, (road, car, None), strict=True))
-    return Accuracy((road + car) / 2, 0.95, 0.8, ious, dict(zip(NAMES, (90_000, 10_000, 0), strict=True)))
+    pixels = dict(zip(NAMES, (90_000, car_pixels, 0), strict=True))
+    return MaskAccuracy(
+        miou=(road + car) / 2, pixel_accuracy=0.95, mean_class_accuracy=0.8, class_iou=ious, class_pixels=pixels
+    )
 
 
 def parity(wrong):
@@ -39,9 +47,36 @@ SOUND = Result("openvino", "fp32", "f", "", frames=20, frames_sha256="x", accura
 SOUND = replace(SOUND, latency_ms=summarise(range(1, 21)), load_ms=50, first_frame_ms=30, cpu_ms=20, peak_memory_mb=100)
 
 
+def gated(names):
+    return {"mask": GatedHead("mask", IOU, names, names)}
+
+
+DEFAULTS = GateFile(gated(NAMES))
+SCORING = MaskScoring(Labels(NAMES, ((0, 0, 0),) * 3), Input(Size(400, 250)), FP32)
+
+
 def read(tmp_path, text):
     (tmp_path / "gate.toml").write_bytes(text.encode())
-    return GateFile.read(tmp_path / "gate.toml", NAMES, NAMES)
+    return GateFile.read(tmp_path / "gate.toml", gated(NAMES))
+
+
+def head_limits(file, variant="fp32", budget=None):
+    return file.head_limits("mask", variant, PRECISIONS[variant].pixel_parity, budget)
+
+
+def check(result, file):
+    """The checks of the head and those of the run."""
+    limits = head_limits(file)
+    return [
+        *gate.check_against_reference(result, SCORING, limits),
+        *gate.check_accuracy(result.accuracy, IOU, limits),
+        *gate.check_resources(result, file.run_limits("fp32")),
+    ]
+
+
+def baseline_of(result, path, machine=MACHINE):
+    report = Report(passed=True, data="", reference="", notes=[], skipped={}, environment=MACHINE, results=[result])
+    return Baseline(path, report, machine)
 
 
 def missed(checks):
@@ -70,11 +105,11 @@ def missed(checks):
     ],
 )
 def test_each_limit_holds_at_its_edge(tmp_path, key, fits, misses):
-    drop = gate.drop_in_accuracy(scores(car=0.51), scores(), {})
+    drop = cost_of(scores(car=0.51), scores(), Budget(), rare_in_mean=False)
     result = replace(SOUND, parity=parity(10), accuracy_drop=drop, deadlines=Deadlines(30, 400, 3))
     for limit, expected in ((fits, {}), (misses, {key: "failed"})):
-        limits = read(tmp_path, f"[fp32]\n{key} = {limit}\n[int8]\nmin_miou = 1").limits("fp32", "fp32", None)
-        assert missed(gate.check(result, limits)) == expected
+        file = read(tmp_path, f"[fp32]\n{key} = {limit}\n[int8]\nmin_miou = 1")
+        assert missed(check(result, file)) == expected
 
 
 @pytest.mark.parametrize(
@@ -90,18 +125,19 @@ def test_each_limit_holds_at_its_edge(tmp_path, key, fits, misses):
     ],
 )
 def test_a_limit_that_cannot_be_checked_never_passes(tmp_path, line, lacks):
-    checks = gate.check(replace(SOUND, **lacks), read(tmp_path, line).limits("fp32", "fp32", None))
+    checks = check(replace(SOUND, **lacks), read(tmp_path, line))
     assert list(missed(checks).values()) == ["unchecked"]
 
 
 def test_a_limit_for_every_class_replaces_the_exports_own_budget(tmp_path):
-    limits = read(tmp_path, "max_class_drop_points.road = 3\n[int8]\nmax_class_drop_points = 0.5")
-    assert limits.limits("int8", "int8", Budget(classes={"car": 0.1})).max_class_drop_points == {"road": 3, "*": 0.5}
+    file = read(tmp_path, "max_class_drop_points.road = 3\n[int8]\nmax_class_drop_points = 0.5")
+    limits = head_limits(file, "int8", Budget(classes={"car": 0.1}))
+    assert limits.values["max_class_drop_points"] == {"road": 3, "*": 0.5}
 
 
 def test_a_class_that_the_reference_never_predicts_may_not_appear():
     (tally := ParityTally(NAMES)).add("frame", np.uint8([0, 1] * 10**5), np.uint8([2] * 100 + [0, 1] * (10**5 - 50)))
-    checks = gate.check(replace(SOUND, parity=tally.result()), GateFile().limits("fp32", "fp32", None))
+    checks = check(replace(SOUND, parity=tally.result()), DEFAULTS)
     assert missed(checks) == {"min_class_agreement.traffic light": "failed"}
 
 
@@ -110,8 +146,9 @@ def test_a_gate_file_as_people_type_it(tmp_path):
         tmp_path, "\ufeff# ours\r\n\r\n[INT8]\r\nMin-MIoU = 0.5\r\n[INT8.min_class_iou]\r\nTraffic_Light = 0.2\r\n"
     )
     assert messy == read(tmp_path, '[int8]\nmin_miou = 0.5\nmin_class_iou = { "traffic light" = 0.2 }')
-    example = GateFile.read(EXAMPLES / "gate.toml", *[CAMVID.labels.names] * 2).limits("int8", "int8", None)
-    assert (example.max_p99_ms, example.max_class_drop_points) == (50, {"*": 2, "pedestrian": 1.5})
+    example = GateFile.read(EXAMPLES / "gate.toml", gated(CAMVID.labels.names))
+    assert example.run_limits("int8").values["max_p99_ms"] == 50
+    assert head_limits(example, "int8").values["max_class_drop_points"] == {"*": 2, "pedestrian": 1.5}
 
 
 @pytest.mark.parametrize(
@@ -145,9 +182,9 @@ def test_near_ties_are_relative_to_how_far_classes_usually_lie_apart():
 
 def test_near_ties_are_forgiven_unless_the_file_says_otherwise(tmp_path):
     result = replace(SOUND, parity=parity(200), parity_beyond_ties=parity(0))
-    assert not missed(gate.check(result, GateFile().limits("fp32", "fp32", None)))
-    strict = read(tmp_path, "forgive_near_ties = false").limits("fp32", "fp32", None)
-    assert missed(gate.check(result, strict)).keys() == {"min_agreement", "min_class_agreement.car"}
+    assert not missed(check(result, DEFAULTS))
+    strict = read(tmp_path, "forgive_near_ties = false")
+    assert missed(check(result, strict)).keys() == {"min_agreement", "min_class_agreement.car"}
 
 
 @pytest.mark.parametrize(
@@ -162,10 +199,23 @@ def test_near_ties_are_forgiven_unless_the_file_says_otherwise(tmp_path):
     ],
 )
 def test_against_a_baseline(tmp_path, change, machine, expected):
-    earlier = Report(passed=True, data="", reference="", notes=[], skipped={}, environment=MACHINE, results=[SOUND])
-    baseline, result = Baseline(tmp_path, earlier, MACHINE | machine), replace(SOUND, **change)
-    assert missed(baseline.check(result, GateFile().limits("fp32", "fp32", None))) == expected
-    assert any("another machine" in note for note in baseline.notes(result)) == bool(machine)
+    baseline = baseline_of(SOUND, tmp_path, MACHINE | machine)
+    result = replace(SOUND, **change)
+    accuracy_checks, _ = baseline.check_accuracy(result, "mask", IOU, head_limits(DEFAULTS))
+    latency_checks, notes = baseline.check_latency(result, DEFAULTS.run_limits("fp32"))
+    assert missed(accuracy_checks + latency_checks) == expected
+    assert any("another machine" in note for note in notes) == bool(machine)
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(11, {}), (9, {"max_baseline_class_drop_points.car": "failed"})])
+def test_a_rare_class_with_a_limit_of_its_own_does_not_move_the_mean(tmp_path, limit, expected):
+    """Car loses 10 points and road 0.5. With car in it, the mean would drop by 5.25, and its budget is 1."""
+    baseline = baseline_of(replace(SOUND, accuracy=scores(car_pixels=100)), tmp_path)
+    result = replace(SOUND, accuracy=scores(road=0.895, car=0.4, car_pixels=100))
+    limits = head_limits(read(tmp_path, f"max_baseline_class_drop_points.car = {limit}"))
+    checks, _ = baseline.check_accuracy(result, "mask", IOU, limits)
+    assert checks[0].message.startswith("mIoU drops by 0.50 points")
+    assert missed(checks) == expected
 
 
 def test_the_report_counts_the_pixels_that_differ_only_by_a_near_tie(bench, own_export, trained, scenes, tmp_path):
@@ -179,7 +229,7 @@ def test_the_report_counts_the_pixels_that_differ_only_by_a_near_tie(bench, own_
     logits = source.network(normalised(frames, source.card)).detach().numpy()
     flipped = logits.argmax(1) != (logits + nudge[:, None, None]).argmax(1)
     assert flipped.sum() >= 6
-    (result,) = read_json(tmp_path / "report.json").results
+    (result,) = read_report(tmp_path / "report.json").results
     assert result.near_ties == pytest.approx(flipped.mean(), rel=0.25)
 
 

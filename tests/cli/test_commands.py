@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
+from ads.heads.mask.settings import mask_card
 from ads.models import checkpoint, registry
 from tests.helpers import ads_command, edit_file, labels_of, python, refusal, snapshot
 from tests.small import TINY_SEGNET
@@ -34,7 +35,9 @@ def test_the_demo_with_its_own_network(real_processes, tmp_path, monkeypatch):
 
 
 def check_demo(tmp_path, monkeypatch, steps):
-    monkeypatch.setattr("ads.train.schedule.Budget.spent", lambda budget, done: min(done / steps, 1))  # Not the clock.
+    monkeypatch.setattr(
+        "ads.train.schedule.RunLength.spent", lambda budget, done: min(done / steps, 1)
+    )  # Not the clock.
     output = ads_command("demo", "-o", tmp_path).stdout
     report = json.loads((tmp_path / "report.json").read_text())
     assert "synthetic" in output and report["passed"]
@@ -96,9 +99,10 @@ def test_a_truncated_or_missing_model_is_refused(command, own_export, name, file
 
 
 def test_classes_that_differ_are_refused(command, own_export):
-    edit_file(own_export / "fp32.onnx", labels=labels_of(11))
+    heads = {"mask": mask_card(labels_of(11))}
+    edit_file(own_export / "fp32.onnx", heads=heads)
     source = checkpoint.load(own_export / "reference.safetensors")
-    checkpoint.save(own_export / "reference.safetensors", source.network, replace(source.card, labels=labels_of(11)))
+    checkpoint.save(own_export / "reference.safetensors", source.network, replace(source.card, heads=heads))
     assert "classes" in refusal(*command("bench")) and "classes" in refusal(*command("export"))
 
 
@@ -115,14 +119,14 @@ def test_a_missing_runtime_or_extra_says_what_to_install(command, exported, monk
         ("train", ("--model", "unet"), "Choose from"),
         ("train", ("--backbone", "resnet18"), "own encoder"),
         ("train", ("--minutes", 1), "not both"),
-        ("train", ("--lr", "nan"), "finite"),
+        ("train", ("--lr", "nan"), "--lr is nan. Give a number above 0"),
         ("train", ("--option", "depth=3"), "no option"),
         ("export", ("-o", "seg.onnx"), "names the folder"),
-        ("bench", ("--json", "-"), "Give --json a file"),
+        ("bench", ("--json", "-"), "cannot go to stdout. Name a .json file"),
         ("export", ("--size", "480"), "width x height"),
         ("export", ("--size", "20x64"), "too small"),
         ("export", ("--target", "arm"), "Add --int8"),
-        ("export", ("--int8", "--max-class-drop", "walker=1"), "no class 'walker'"),
+        ("export", ("--int8", "--max-class-drop", "walker=1"), "'walker' is no class"),
         ("export", ("--int8", "--max-class-drop", "car=lots"), "is no budget"),
         ("bench", ("--runtime", "tvm"), "Choose from"),
         ("bench", ("--runtime", "torch:device=GPU"), "no option"),

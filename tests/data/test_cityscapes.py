@@ -13,6 +13,7 @@ from cityscapesscripts.helpers.labels import labels as official
 from cityscapesscripts.preparation.json2labelImg import json2labelImg
 
 from ads import InputError
+from ads.artifact.folder import CHECKPOINT_NAME
 from ads.datasets.label_choice import LabelChoice
 from ads.datasets.sources import open_dataset, open_frames
 from ads.models import checkpoint
@@ -76,13 +77,13 @@ def test_the_classes_are_the_official_ones(tree):
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_of_file_alone_gives_the_same_masks(tree, tmp_path, kind):
     root = only(kind, tree, tmp_path)
-    assert np.array_equal([sample.mask for sample in open_frames(root, "val")], stored(tree, "labelTrainIds.png"))
+    assert np.array_equal([sample.truth for sample in open_frames(root, "val")], stored(tree, "labelTrainIds.png"))
     whole = open_frames(root, "val", choice=LabelChoice("cityscapes-34"))
     if kind == "labelTrainIds.png":
         with pytest.raises(InputError, match="needs all ids"):
             whole[0]
     else:
-        assert np.array_equal([sample.mask for sample in whole], stored(tree, "labelIds.png"))
+        assert np.array_equal([sample.truth for sample in whole], stored(tree, "labelIds.png"))
 
 
 def test_all_ids_in_a_file_of_training_ids_are_refused(tree, tmp_path):
@@ -93,7 +94,7 @@ def test_all_ids_in_a_file_of_training_ids_are_refused(tree, tmp_path):
 
 
 def test_the_test_split_has_no_labels_and_one_archive_is_not_enough(tree, tmp_path):
-    assert open_frames(tree, "test").labels is None
+    assert open_frames(tree, "test").labelling is None
     (tmp_path / "gtFine").mkdir()
     assert "Unpack leftImg8bit" in refusal("data", tmp_path)
 
@@ -122,7 +123,7 @@ def test_the_documented_hackathon_recipe_runs(tree, tmp_path):
     command = next(line for line in page.splitlines() if line.startswith("ads train --model segnet-224"))
     options = shlex.split(command.replace("$CITYSCAPES", str(tree)))[1:]
     ads_command(*options, "--epochs", 1, "--crop", "32x32", "-o", tmp_path)
-    card = checkpoint.read_card(tmp_path / checkpoint.NAME)
+    card = checkpoint.read_card(tmp_path / CHECKPOINT_NAME)
     assert (len(card.labels), card.input.mean, card.input.std) == (34, (0, 0, 0), (1, 1, 1))
     # The model's classes choose the scheme, so that later commands need no --labels.
-    assert open_frames(tree, choice=LabelChoice(model=card.labels)).labels == card.labels
+    assert open_frames(tree, choice=LabelChoice(model=card.labels)).labelling.labels == card.labels

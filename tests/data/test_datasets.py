@@ -37,10 +37,10 @@ def with_palette(indices, palette):
 def test_voc_gives_its_palette_indices_and_its_published_colours():
     root = real_data("VOC2012")
     dataset, listed = open_dataset(root), (root / "ImageSets/Segmentation/val.txt").read_text().split()
-    assert (dataset.kind, dataset.labels.names[15]) == ("Pascal VOC", "person")
+    assert (dataset.format, dataset.labels.names[15]) == ("Pascal VOC", "person")
     for name, sample in zip(listed, dataset.split("val"), strict=True):
         stored = Image.open(root / f"SegmentationClass/{name}.png")
-        assert np.array_equal(sample.mask, stored)
+        assert np.array_equal(sample.truth, stored)
     assert stored.getpalette()[:63] == np.ravel(dataset.labels.colours_rgb).tolist()
 
 
@@ -57,12 +57,12 @@ def test_voc_is_found_in_its_devkit_and_frames_that_no_list_names_need_no_mask(t
 def test_camvid_in_colour_has_its_own_classes_or_the_eleven():
     root = real_data("camvid32")
     dataset = open_dataset(root)
-    mask, colours = dataset.split("train")[0].mask, cv2.imread(str(root / "LabeledApproved_full/0016E5_07959_L.png"))
+    mask, colours = dataset.split("train")[0].truth, cv2.imread(str(root / "LabeledApproved_full/0016E5_07959_L.png"))
     assert len(dataset.labels) == 31 and "no commercial use" in dataset.credit
     assert np.array_equal(mask == dataset.labels.names.index("Sidewalk"), (colours == (192, 0, 0)).all(-1))
     assert np.array_equal(mask == 255, (colours == 0).all(-1))
     for place, name in enumerate(["0016E5_07959", "0016E5_07999", "0016E5_08039"]):
-        ours = open_frames(root, choice=LabelChoice(model=CAMVID.labels))[place].mask[::2, ::2]
+        ours = open_frames(root, choice=LabelChoice(model=CAMVID.labels))[place].truth[::2, ::2]
         theirs = np.asarray(Image.open(real_data("camvid") / f"valannot/{name}.png"))
         assert np.mean(ours[theirs != 11] == theirs[theirs != 11]) > 0.98
 
@@ -74,7 +74,7 @@ def test_comma10k_with_the_example_class_file():
     frames = open_frames(root, choice=LabelChoice(str(EXAMPLES / "comma10k-classes.txt")))
     assert len(frames) == 6
     for sample in frames:
-        drawn = np.uint8(frames.labels.colours_rgb)[sample.mask]
+        drawn = np.uint8(frames.labelling.labels.colours_rgb)[sample.truth]
         assert np.array_equal(drawn[..., ::-1], cv2.imread(str(root / "masks" / sample.name)))
 
 
@@ -98,7 +98,7 @@ def test_comma10k_with_the_example_class_file():
 def test_common_layouts(tmp_path, frame, mask, split):
     dataset = open_dataset(make(tmp_path, [frame], [mask]))
     assert list(dataset.splits) == [split]
-    assert [sample.mask.tolist() for sample in dataset.split(split)] == [IDS.tolist()]
+    assert [sample.truth.tolist() for sample in dataset.split(split)] == [IDS.tolist()]
 
 
 def test_lists_divide_a_folder_and_a_line_without_its_frame_is_named(tmp_path):
@@ -150,7 +150,7 @@ def test_frames_of_one_name_in_two_drives_stay_apart(tmp_path):
     ],
 )
 def test_index_palette_and_colour_masks(tmp_path, mask, classes):
-    assert np.array_equal(open_frames(make(tmp_path, mask=mask, classes=classes))[0].mask, IDS)
+    assert np.array_equal(open_frames(make(tmp_path, mask=mask, classes=classes))[0].truth, IDS)
 
 
 @pytest.mark.parametrize(

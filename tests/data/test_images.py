@@ -9,7 +9,7 @@ from PIL import Image
 
 from ads import InputError
 from ads.imaging.images import read_frame, read_ids, resize_nearest
-from ads.spec.card import Size
+from ads.spec.frame import Size
 
 
 def test_frames_are_bgr_as_opencv_gives_them(frame, tmp_path):

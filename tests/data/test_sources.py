@@ -7,7 +7,7 @@ import pytest
 from ads import InputError
 from ads.datasets.sources import open_dataset, open_frames
 from ads.datasets.synthetic import Scenes
-from ads.spec.card import Size
+from ads.spec.frame import Size
 from tests.helpers import real_data
 
 
@@ -18,7 +18,7 @@ def test_camvid_has_its_published_splits_and_void_is_ignored():
     sample = dataset.split("test")[0]
     stored = cv2.imread(str(root / "testannot/0001TP_008550.png"), cv2.IMREAD_UNCHANGED)
     assert (stored == 11).any()
-    assert np.array_equal(sample.mask, np.where(stored == 11, 255, stored))
+    assert np.array_equal(sample.truth, np.where(stored == 11, 255, stored))
     assert dataset.labels.names.index("pedestrian") == 9
 
 
@@ -35,7 +35,7 @@ def test_letter_case_and_stray_files_change_nothing(scenes, own_scenes):
         (own_scenes / stray).write_text("x")
     (own_scenes / "valannot").rename(own_scenes / "ValAnnot")
     for messy, clean in zip(open_frames(own_scenes, "VAL"), open_frames(scenes, "val"), strict=True):
-        assert np.array_equal(messy.frame_bgr, clean.frame_bgr) and np.array_equal(messy.mask, clean.mask)
+        assert np.array_equal(messy.frame_bgr, clean.frame_bgr) and np.array_equal(messy.truth, clean.truth)
 
 
 @pytest.mark.parametrize(("folder", "lacks"), [("val", "frame"), ("valannot", "mask")])
@@ -66,7 +66,7 @@ def test_a_video_gives_the_same_frames_in_any_order():
     capture = cv2.VideoCapture(str(path))
     expected = [capture.read()[1] for _ in range(6)]
     frames = open_frames(path)
-    assert len(frames) == 221 and frames.labels is None
+    assert len(frames) == 221 and frames.labelling is None
     for index in (5, 0, 1, 3):
         assert np.array_equal(frames[index].frame_bgr, expected[index])
 
@@ -74,5 +74,5 @@ def test_a_video_gives_the_same_frames_in_any_order():
 def test_synthetic_scenes_repeat_and_show_every_class():
     scenes = Scenes(Size(192, 128), 4, labelled=True)
     assert np.array_equal(scenes[2].frame_bgr, scenes[2].frame_bgr)
-    assert not np.array_equal(scenes[2].mask, scenes[3].mask)
-    assert np.unique([sample.mask for sample in scenes]).tolist() == list(range(11))
+    assert not np.array_equal(scenes[2].truth, scenes[3].truth)
+    assert np.unique([sample.truth for sample in scenes]).tolist() == list(range(11))

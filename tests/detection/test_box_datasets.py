@@ -67,8 +67,8 @@ ROBOFLOW_FILE = COCO_FILE.replace(
 )
 def test_each_format_gives_the_same_box(tmp_path, texts):
     (sample,) = frames = open_frames(write(tmp_path, **texts))
-    assert np.allclose(sample.boxes.xyxy, CAR) and not sample.boxes.ignored.any()
-    assert [frames.labels.names[each] for each in sample.boxes.class_ids] == ["car"]
+    assert np.allclose(sample.truth.xyxy, CAR) and not sample.truth.ignored.any()
+    assert [frames.labelling.labels.names[each] for each in sample.truth.class_ids] == ["car"]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_splits_and_labels_are_never_lost_silently(tmp_path, texts, cause):
 def test_a_frame_with_an_empty_text_file_or_none_has_no_boxes(tmp_path):
     frames = {f"images__{name}_jpg": None for name in "abc"}
     write(tmp_path, **frames, labels__a_txt=LINE, labels__b_txt="", classes_txt="bus\ncar")
-    assert [len(sample.boxes) for sample in open_frames(tmp_path)] == [1, 0, 0]
+    assert [len(sample.truth) for sample in open_frames(tmp_path)] == [1, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -108,9 +108,9 @@ def test_a_bad_line_is_named(tmp_path, line, cause):
 def test_voc_has_boxes_beside_its_masks_and_difficult_ones_are_ignored(tmp_path):
     texts = {"JPEGImages__a_jpg": None, "SegmentationClass__a_png": None, "ImageSets__Main__val_txt": "a"}
     root = write(tmp_path / "VOC2012", **texts, Annotations__a_xml=xml("car", "<difficult>1</difficult>"))
-    assert open_dataset(root).task == "segmentation"
-    dataset = open_dataset(root, LabelChoice(task="detection"))
-    assert len(dataset.labels) == 20 and dataset.split("val")[0].boxes.ignored.tolist() == [True]
+    assert open_dataset(root).label_type.kind == "mask"
+    dataset = open_dataset(root, LabelChoice(kind="boxes"))
+    assert len(dataset.labels) == 20 and dataset.split("val")[0].truth.ignored.tolist() == [True]
 
 
 def test_coco_is_read_as_pycocotools_reads_it():
@@ -120,10 +120,10 @@ def test_coco_is_read_as_pycocotools_reads_it():
     assert len(frames) == 50
     for sample in frames:
         expected = by_name[sample.name]
-        assert [frames.labels.names[id] for id in sample.boxes.class_ids] == [
+        assert [frames.labelling.labels.names[id] for id in sample.truth.class_ids] == [
             theirs.cats[each["category_id"]]["name"] for each in expected
         ]
-        assert sample.boxes.ignored.tolist() == [bool(each["iscrowd"]) for each in expected]
+        assert sample.truth.ignored.tolist() == [bool(each["iscrowd"]) for each in expected]
 
 
 def test_ads_data_counts_boxes_and_a_segmenter_refuses_them(tmp_path):

@@ -2,14 +2,18 @@ import numpy as np
 import pytest
 
 from ads.datasets.class_map import ClassMap
-from ads.datasets.dataset import Sample
-from ads.heads.scoring import scoring_for
+from ads.heads.boxes.settings import box_card
+from ads.heads.registry import heads_of
 from ads.imaging.boxes import Boxes
-from ads.spec.card import Card, Detector, Input, Size
+from ads.measure.evaluate import ParityTallies
+from ads.spec.card import Card
+from ads.spec.frame import Input, Size
+from ads.spec.precision import FP32
 from ads.train.boxes import fit_anchors
 from tests.helpers import labels_of
 
-CARD = Card(labels_of(2), Input(Size(64, 64)), task="detection", detector=Detector(()))
+CARD = Card({"boxes": box_card(labels_of(2), ())}, Input(Size(64, 64)))
+SCORING = heads_of(CARD)["boxes"].scoring(FP32)
 SURE = ([0, 0, 100, 100], 0, 0.9)
 ROW = [([left, 200, left + 10, 210], 1, 0.7) for left in range(0, 180, 20)]
 
@@ -32,19 +36,22 @@ def boxes(*rows):
     ],
 )
 def test_boxes_match_by_class_overlap_and_score_and_the_edge_cases_are_near_ties(theirs, ours, agreements):
-    (tallies := scoring_for(CARD).parity_tallies()).add("frame", boxes(*theirs), boxes(*ours))
-    assert tuple(parity.agreement for parity in tallies.results()) == agreements
+    tallies = ParityTallies(SCORING)
+    tallies.add("frame", boxes(*theirs), boxes(*ours))
+    assert (tallies.exact.result().agreement, tallies.beyond_ties.result().agreement) == agreements
 
 
 def test_two_empty_lists_prove_nothing():
-    (tallies := scoring_for(CARD).parity_tallies()).add("frame", boxes(), boxes())
-    assert tallies.results()[0].trivial == "finds no box"
+    tallies = ParityTallies(SCORING)
+    tallies.add("frame", boxes(), boxes())
+    assert SCORING.why_trivial(tallies.exact.result()) == "finds no box"
 
 
 def test_precision_on_paper_and_a_crowd_is_neither_right_nor_wrong():
     truth = Boxes.of([SURE[0], [200, 0, 400, 200]], [0, 0], ignored=[False, True])
     found = boxes(SURE, ([210, 10, 230, 50], 0, 0.95), ([0, 150, 50, 200], 0, 0.5))
-    (tally := scoring_for(CARD).accuracy_tally(ClassMap.same(CARD.labels))).add(Sample("a", None, boxes=truth), found)
+    tally = SCORING.accuracy_tally(ClassMap.same(CARD.labels))
+    tally.add("a", truth, found)
     score = tally.result()
     assert (score.ap, score.class_precision) == (pytest.approx(1), {"class 0": 0.5, "class 1": None})
     assert score.recall_by_size == {"small": None, "medium": None, "large": 1}

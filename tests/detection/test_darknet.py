@@ -10,8 +10,10 @@ from pycocotools.cocoeval import COCOeval
 from torch.nn import functional
 
 import ads
-from ads.export.sources.darknet import open_darknet
-from tests.helpers import ads_command, edit_file, labels_of, problems, real_data, refusal, swap_channels
+from ads.export.request import Request
+from ads.export.sources.darknet import open_source
+from ads.spec.detector import Detector
+from tests.helpers import ads_command, edit_file, problems, real_data, refusal, swap_channels
 
 TINY = """[net]
 width=32
@@ -49,14 +51,15 @@ def test_a_small_network_by_hand(tmp_path, header):
     shift, gain, mean, variance, first, bias, last = parts = [torch.rand(shape) + 0.1 for shape in shapes]
     (tmp_path / "w").write_bytes(np.int32(header).tobytes() + b"".join(each.numpy().tobytes() for each in parts))
     (tmp_path / "net.cfg").write_bytes(TINY.replace("\n", "\r\n").encode())
-    opened, pixels = open_darknet(tmp_path / "net.cfg", tmp_path / "w", labels_of(1)), torch.randn(1, 3, 16, 32)
+    opened = open_source(Request(tmp_path / "net.cfg", tmp_path, weights=tmp_path / "w", labels=("car",)))
+    pixels = torch.randn(1, 3, 16, 32)
     normed = functional.batch_norm(functional.conv2d(pixels, first, padding=1), mean, variance, gain, shift, eps=1e-6)
     pooled = functional.max_pool2d(functional.leaky_relu(normed, 0.1), 2)
     again = functional.max_pool2d(functional.pad(pooled, (0, 1, 0, 1), value=-torch.inf), 2, 1)
     expected = functional.conv2d(torch.cat([again, pooled], 1), last, bias).flatten(2).mT
-    assert torch.allclose(opened.network(pixels), expected, atol=1e-4)
-    (head,) = opened.card.detector.heads
-    assert (head.stride, head.anchors, opened.card.input.resize) == (2, ((3, 4),), "letterbox")
+    assert torch.allclose(opened._network(pixels), expected, atol=1e-4)
+    (scale,) = opened.card.only_head.settings_as(Detector).scales
+    assert (scale.stride, scale.anchors, opened.card.input.resize) == (2, ((3, 4),), "letterbox")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -10,13 +11,17 @@ from torchvision.ops import batched_nms
 
 from ads.export.assemble import assemble
 from ads.export.from_torch import to_onnx
+from ads.heads.registry import heads_of
 from ads.runtimes.pytorch.eager import Eager
 from ads.serve.model import Model
-from ads.spec.card import Card, Detector, Head, Input, Size
+from ads.spec.card import Card, HeadCard
+from ads.spec.detector import Detector, Scale
+from ads.spec.frame import Input, Size
 from tests.helpers import ONNX_RUNTIMES, labels_of, open_file
 
-HEADS = (Head(16, ((20, 10), (10, 30)), 2.0), Head(32, ((40, 40),)))
-CARD = Card(labels_of(3), Input(Size(64, 32), stride=32), task="detection", detector=Detector(HEADS))
+SCALES = (Scale(16, ((20, 10), (10, 30)), 2.0), Scale(32, ((40, 40),)))
+DETECTOR = Detector(SCALES)
+SPEC = Input(Size(64, 32), stride=32)
 FRAME = np.zeros((32, 64, 3), np.uint8)
 
 
@@ -29,15 +34,21 @@ class Fixed(torch.nn.Module):
         return self.logits + 1e-12 * pixels.mean()
 
 
-def results(logits, card=CARD, frame=FRAME):
+def card_of(detector, spec=SPEC):
+    return Card({"boxes": HeadCard("boxes", labels_of(3)).with_settings(detector)}, spec)
+
+
+def results(logits, detector=DETECTOR, spec=SPEC, frame=FRAME):
     """From each runtime with and without suppression in the graph, and from PyTorch."""
     graph = to_onnx(Fixed(logits).eval(), torch.zeros(1, 3, 32, 64))
     for in_graph in (True, False):
-        file = assemble(graph, replace(card, detector=replace(card.detector, nms_in_graph=in_graph)), Path("x"))
+        card = card_of(msgspec.structs.replace(detector, nms_in_graph=in_graph), spec)
+        file = assemble(graph, card, Path("x"))
         for runtime in ONNX_RUNTIMES:
             with open_file(file, runtime) as model:
                 yield model.predict(frame)
-    yield Model(Eager(Fixed(logits), card, 1), card, "torch").predict(frame)
+    heads = heads_of(card_of(detector, spec))
+    yield Model(Eager(Fixed(logits), spec, heads, 1), heads, "torch").predict(frame)
 
 
 def quiet():
@@ -61,7 +72,7 @@ def test_one_box_on_paper(spec, frame_size, expected):
     logits = quiet()
     logits[11] = [np.log(3), 0, np.log(2), 0, 0, -20, -20, np.log(4)]
     frame = np.zeros((*frame_size[::-1], 3), np.uint8)
-    for result in results(logits, replace(CARD, input=replace(CARD.input, **spec)), frame):
+    for result in results(logits, DETECTOR, replace(SPEC, **spec), frame):
         assert np.allclose(result.boxes, [expected], atol=1e-3)
         assert (result.class_ids.tolist(), result.scores.tolist()) == ([2], [pytest.approx(0.4)])
 
@@ -75,20 +86,20 @@ def test_no_detections_are_empty_arrays():
 def test_an_overlap_of_exactly_the_limit_keeps_both_boxes():
     logits = quiet()
     logits[16:18, 4:6] = [[9, 9], [8, 8]]  # 96 wide and 32 apart: they share 64 of 128.
-    card = replace(CARD, detector=Detector((HEADS[0], Head(32, ((96, 16),))), nms_iou=0.5))
-    assert [len(result.boxes) for result in results(logits, card)] == [2] * 5
+    detector = Detector((SCALES[0], Scale(32, ((96, 16),))), nms_iou=0.5)
+    assert [len(result.boxes) for result in results(logits, detector)] == [2] * 5
 
 
 @pytest.mark.parametrize(("most", "per_class"), [(300, 100), (5, 100), (300, 2)])
 def test_suppression_is_torchvisions(most, per_class):
     logits = np.random.default_rng(0).normal(0.7, 0.7, (18, 8))
-    loose = replace(CARD, detector=Detector(HEADS, nms_iou=1.0), input=replace(CARD.input, stride=32))
-    outputs = Eager(Fixed(logits), loose, 1).run(FRAME[None])
+    loose = heads_of(card_of(Detector(SCALES, nms_iou=1.0)))
+    outputs = Eager(Fixed(logits), SPEC, loose, 1).run(FRAME[None])
     places, class_ids = np.nonzero(outputs["class_scores"][0] > 0.25)
     boxes, scores = outputs["boxes"][0][places], outputs["class_scores"][0][places, class_ids]
     kept = batched_nms(*map(torch.tensor, (boxes, scores, class_ids)), 0.3).numpy()
     assert 6 < len(kept) < len(boxes)
     kept = [each for at, each in enumerate(kept) if (class_ids[kept[:at]] == class_ids[each]).sum() < per_class][:most]
-    for result in results(logits, replace(CARD, detector=Detector(HEADS, 0.25, 0.3, True, most, per_class))):
+    for result in results(logits, Detector(SCALES, 0.25, 0.3, True, most, per_class)):
         assert np.array_equal(result.class_ids, class_ids[kept])
         assert np.allclose(result.boxes, boxes[kept].clip(0, (64, 32) * 2), atol=1e-3)

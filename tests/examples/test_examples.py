@@ -9,7 +9,7 @@ import pytest
 
 import ads
 from ads.datasets.synthetic import Scenes
-from ads.spec.card import Size
+from ads.spec.frame import Size
 from tests.helpers import EXAMPLES, ads_command, write_video
 
 

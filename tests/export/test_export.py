@@ -11,11 +11,19 @@ from torch import nn
 import ads
 from ads.datasets.synthetic import Scenes
 from ads.export import assemble
-from ads.export.pipeline import Request
-from ads.export.sources.torch_source import export_network
 from ads.models import checkpoint, registry
-from ads.spec.card import Card, Input, Size
-from tests.helpers import ONNX_RUNTIMES, ads_command, labels_of, normalised, run_graph, settle_batch_norm, snapshot
+from ads.spec.frame import Input, Size
+from tests.helpers import (
+    ONNX_RUNTIMES,
+    ads_command,
+    export_network,
+    labels_of,
+    mask_model_card,
+    normalised,
+    run_graph,
+    settle_batch_norm,
+    snapshot,
+)
 from tests.small import SMALL_BACKBONE
 
 
@@ -34,7 +42,7 @@ class Enet(nn.Module):
         return self.head(self.unpool(self.middle(pooled), indices) + self.branch(pooled))
 
 
-CARD = Card(labels_of(4), Input(Size(61, 35), stride=4))
+CARD = mask_model_card(labels_of(4), Input(Size(61, 35), stride=4))
 
 
 def seeded(build, card=CARD):
@@ -70,8 +78,9 @@ def test_the_file_holds_no_local_path(exported):
 def test_another_network_gets_the_rewrite_and_the_padding_and_is_left_as_it_was(tmp_path):
     network = seeded(Enet).train()
     before = {name: tensor.clone() for name, tensor in network.state_dict().items()}
-    result = export_network(network, CARD, tmp_path, Request())
-    assert all(parity.agreement > 0.9995 and parity.checked_classes == 4 for parity in result.parity["fp32"].values())
+    result = export_network(network, CARD, tmp_path)
+    parities = [heads["mask"] for heads in result.parity["fp32"].values()]
+    assert all(parity.agreement > 0.9995 and parity.checked_classes == 4 for parity in parities)
     assert not operators(result.files["fp32"].path) & {"ScatterND", "ScatterElements", "MaxUnpool", "Dropout"}
     assert network.training and all(torch.equal(before[name], now) for name, now in network.state_dict().items())
 
@@ -79,8 +88,8 @@ def test_another_network_gets_the_rewrite_and_the_padding_and_is_left_as_it_was(
 @pytest.mark.parametrize("camera", [Size(130, 71), Size(40, 35)], ids=str)
 def test_camera_resizes_in_float_and_scores_give_the_winners_probability(tmp_path, camera):
     network = seeded(lambda: nn.Conv2d(3, 4, 3, padding=1, bias=False))
-    card = Card(labels_of(4), Input(Size(61, 35)))
-    file = export_network(network, card, tmp_path, Request(camera=camera, scores=True)).files["fp32"]
+    card = mask_model_card(labels_of(4), Input(Size(61, 35)))
+    file = export_network(network, card, tmp_path, camera=camera, scores=True).files["fp32"]
     frame = Scenes(camera, 1, seed=9)[0].frame_bgr
     best = network(normalised([cv2.resize(np.float32(frame), (61, 35))], card)).softmax(1).max(1, keepdim=True)
     confidence, mask = (
@@ -104,10 +113,11 @@ def test_segnet_exports_at_an_odd_size(trained, tmp_path):
 
 
 def test_deeplab_exports_at_an_odd_size(tmp_path):
-    card = Card(labels_of(4), Input(Size(101, 75), stride=16))
+    card = mask_model_card(labels_of(4), Input(Size(101, 75), stride=16))
     network = seeded(lambda: registry.build(registry.describe("deeplabv3plus", SMALL_BACKBONE), 4), card)
-    parities = export_network(network, card, tmp_path, Request(scores=True)).parity["fp32"]
-    assert [parity.agreement > 0.9999 and parity.checked_classes > 2 for parity in parities.values()] == [True] * 2
+    result = export_network(network, card, tmp_path, scores=True)
+    parities = [heads["mask"] for heads in result.parity["fp32"].values()]
+    assert [parity.agreement > 0.9999 and parity.checked_classes > 2 for parity in parities] == [True] * 2
 
 
 def test_a_wrong_graph_is_refused_as_a_fault_and_earlier_files_stay(own_export, monkeypatch):
@@ -118,7 +128,7 @@ def test_a_wrong_graph_is_refused_as_a_fault_and_earlier_files_stay(own_export, 
         lambda model, spec: add_frame_input(model, Input(spec.size, channels="bgr", stride=4)),
     )
     with pytest.raises(ads.CheckFailedError, match=r"not written.*Rounding does not explain"):
-        export_network(seeded(Enet), CARD, own_export, Request())
+        export_network(seeded(Enet), CARD, own_export)
     assert snapshot(own_export) == before
 
 
@@ -138,11 +148,11 @@ class NearTies(nn.Module):
 
 def test_a_refusal_tells_rounding_from_a_fault_and_can_be_overruled(tmp_path):
     with pytest.raises(ads.CheckFailedError, match="likely cause is rounding"):
-        export_network(seeded(NearTies), CARD, tmp_path, Request())
+        export_network(seeded(NearTies), CARD, tmp_path)
     assert not list(tmp_path.iterdir())
-    assert export_network(seeded(NearTies), CARD, tmp_path, Request(min_agreement=0)).files["fp32"].path.exists()
+    assert export_network(seeded(NearTies), CARD, tmp_path, min_agreement=0).files["fp32"].path.exists()
 
 
 def test_logits_that_do_not_fit_the_card_are_refused(tmp_path):
-    with pytest.raises(ads.InputError, match="calls for one tensor"):
-        export_network(nn.Conv2d(3, 5, 1), CARD, tmp_path, Request())
+    with pytest.raises(ads.InputError, match=r"calls for logits of \(1, 4, 36, 64\)"):
+        export_network(nn.Conv2d(3, 5, 1), CARD, tmp_path)

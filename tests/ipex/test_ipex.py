@@ -10,13 +10,16 @@ import numpy as np
 import pytest
 import torch
 
+from ads.datasets.class_map import ClassMap
 from ads.datasets.sources import open_dataset
 from ads.datasets.synthetic import write_dataset
-from ads.measure.evaluate import evaluate
+from ads.heads.registry import heads_of
+from ads.measure.evaluate import score
+from ads.measure.workload import Part, Workload
 from ads.models import checkpoint, registry
 from ads.runtimes.pytorch.eager import Eager
 from ads.serve.model import Model
-from ads.spec.card import Size
+from ads.spec.frame import Size
 from ads.testing import RuntimeConformance
 from ads.train import loop
 from ads.train.recipe import Recipe
@@ -67,5 +70,9 @@ def test_training_through_ipex_resumes_and_saves_what_it_scored(tmp_path, monkey
     assert any("ipex" in event.name and "convolution" in event.name for event in profile.events())
     card = loop.train(start, dataset, output, recipe, on_validation=interrupt)
     assert seen[3].loss == pytest.approx(seen[2].loss, rel=1e-3) and seen[-1].loss < 0.8 * seen[0].loss
-    plain = Model(Eager(checkpoint.load(output.folder / "model.safetensors").network, card, 2), card, "torch")
-    assert evaluate(plain, dataset.split("val")).accuracy.miou == pytest.approx(card.training.val_miou, abs=2e-3)
+    network = checkpoint.load(output.folder / "model.safetensors").network
+    heads = heads_of(card)
+    plain = Model(Eager(network, card.input, heads, 2), heads, "torch")
+    class_maps = {"mask": ClassMap.same(card.labels)}
+    workload = Workload([Part(dataset.split("val"), ("mask",))], class_maps)
+    assert score(plain, workload, class_maps)["mask"].miou == pytest.approx(card.training.val_miou, abs=2e-3)

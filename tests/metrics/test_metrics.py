@@ -4,9 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from ads.heads.confusion import accuracy, confusion
+from ads.heads.confusion import confusion
+from ads.heads.mask.accuracy import mask_accuracy
 from ads.heads.parity import ParityTally
+from ads.measure.checks import check_parity, misses
 from ads.measure.latency import summarise
+from ads.spec.precision import FP32
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -16,7 +19,7 @@ def test_accuracy_equals_scikit_learns(seed, classes, frames):
     truth = rng.choice([*rng.integers(classes, size=4), 255], (frames, 9, 7)).astype(np.uint8)
     predicted = np.where((rng.random(truth.shape) < 0.5) & (truth != 255), truth, rng.integers(classes, size=7))
     matrix = sum(confusion(*pair, classes) for pair in zip(truth, predicted.astype(np.uint8), strict=True))
-    ours = accuracy(matrix, [str(index) for index in range(classes)])
+    ours = mask_accuracy(matrix, [str(index) for index in range(classes)])
     pair = truth[truth != 255], predicted[truth != 255]
     assert ours.miou == pytest.approx(metrics.jaccard_score(*pair, average="macro"))
     assert ours.pixel_accuracy == pytest.approx(metrics.accuracy_score(*pair))
@@ -26,7 +29,7 @@ def test_accuracy_equals_scikit_learns(seed, classes, frames):
 
 
 def test_an_absent_class_is_absent():
-    score = accuracy(confusion(np.uint8([0, 0, 1, 255]), np.uint8([0, 1, 1, 2]), 3), "abc")
+    score = mask_accuracy(confusion(np.uint8([0, 0, 1, 255]), np.uint8([0, 1, 1, 2]), 3), "abc")
     assert score.class_iou == {"a": 0.5, "b": 0.5, "c": None}
     assert score.miou == 0.5
 
@@ -44,16 +47,17 @@ def parity_of(wrong_per_frame):
     [
         ([1, 1, 1], []),
         ([5, 0, 0, 0, 0], []),
-        ([1, 1, 2], ["99.867% of pixels agree, below 99.900%"]),
+        ([1, 1, 2], ["99.866% of pixels agree, below 99.900%"]),
         ([0] * 9 + [6], ["99.400% of pixels agree in frame 9, below 99.500%"]),
     ],
 )
 def test_parity_limits_hold_overall_and_in_each_frame(wrong_per_frame, expected):
-    assert parity_of(wrong_per_frame).shortfalls() == expected
+    assert misses(check_parity(parity_of(wrong_per_frame), FP32.pixel_parity.overall)) == expected
 
 
 def test_a_loose_limit_still_catches_a_frame_that_is_mostly_wrong():
-    assert parity_of([0] * 9 + [600]).shortfalls(0.8) == ["40.000% of pixels agree in frame 9, below 50.000%"]
+    checks = check_parity(parity_of([0] * 9 + [600]), 0.8)
+    assert misses(checks) == ["40.000% of pixels agree in frame 9, below 50.000%"]
 
 
 def test_a_class_that_the_reference_never_predicts_is_unchecked():

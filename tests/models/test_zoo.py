@@ -5,7 +5,7 @@ import torchvision
 
 from ads import InputError, UnavailableError
 from ads.models import checkpoint, registry
-from ads.spec.card import Network
+from ads.spec.origin import Network
 from tests.helpers import ads_command, settle_batch_norm
 
 
@@ -31,7 +31,7 @@ def test_backbone_weights_come_from_a_file_of_that_network_only(tmp_path):
     body = registry.build(Network("bisenet"), 3, path).backbone.body
     assert torch.equal(body.layer4[1].conv2.weight, resnet.layer4[1].conv2.weight)
     for name in ("lite", "segnet-slim"):
-        with pytest.raises(InputError, match=r"does not hold the weights|Leave out --backbone-weights"):
+        with pytest.raises(InputError, match=r"does not hold the weights|Leave out `backbone_weights`"):
             registry.build(Network(name), 3, path)
 
 
@@ -92,7 +92,7 @@ def test_weights_that_cannot_be_downloaded_are_not_replaced_by_random_ones(monke
         raise ConnectionError("no route")
 
     monkeypatch.setattr("timm.models._builder.load_pretrained", offline)
-    with pytest.raises(UnavailableError, match="--no-pretrained"):
+    with pytest.raises(UnavailableError, match="pretrained=False"):
         registry.build(Network("deeplabv3plus"), 3, pretrained=True)
 
 

@@ -11,7 +11,8 @@ def tiny_samples(request, shared):
     """Runs the conformance suite on the tiny SegNet. `make test-ipex` runs it on the samples that users get."""
 
     def write(folder):
-        network = replace(samples._CARD.network, name=TINY_SEGNET)
+        network = replace(samples._NETWORK, name=TINY_SEGNET)
+        patch.setattr(samples, "_NETWORK", network)
         patch.setattr(samples, "_CARD", replace(samples._CARD, network=network))
         samples.write_samples(folder)
 

@@ -15,9 +15,9 @@ import ads
 from ads.artifact.model_file import ModelFile
 from ads.runtimes import onnxruntime_gpu, openvino
 from ads.runtimes.adapter import Settings
-from ads.runtimes.choice import Choice
+from ads.runtimes.choice import RuntimeChoice
 from ads.runtimes.pytorch.cuda import without_tf32
-from ads.spec.card import Budget, Quantisation
+from ads.spec.origin import Budget, Quantisation, QuantisedHead
 from tests.helpers import fake_distribution, python
 
 NO_GPU = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
@@ -57,8 +57,9 @@ def test_nvidias_providers_are_asked_for_true_fp32_and_no_cache(exported, monkey
     assert set(asked[1].values()) == {"0", "False"} and "trt_engine_cache_enable" in asked[1]
     assert asked[2] == {**asked[1], "trt_fp16_enable": "True"} and os.environ["NVIDIA_TF32_OVERRIDE"] == "0"
 
-    for_x86 = replace(file.card, quantisation=Quantisation("x86", 7, Budget(), 1, "", 1, "labels"))
-    with pytest.raises(ads.UnavailableError, match="--target tensorrt"):
+    quantisation = Quantisation("x86", 7, 1, "", 1, {"mask": QuantisedHead(Budget(), "labels")})
+    for_x86 = replace(file.card, quantisation=quantisation)
+    with pytest.raises(ads.UnavailableError, match="target='tensorrt'"):
         onnxruntime_gpu.open_tensorrt(replace(file, card=for_x86), Settings(1))
 
 
@@ -154,11 +155,11 @@ def test_on_the_wrong_torch_ipex_explains_itself_and_is_never_imported(exported,
 
 
 def test_options_are_read_however_typed():
-    assert Choice.parse(" OpenVINO: Device=GPU.1 , precision=FP16,", 2).settings == Settings(2, "gpu.1", "fp16")
-    assert [str(Choice.parse(text, 2)) for text in ("torch:compile", "torch:compile=false")] == [
+    assert RuntimeChoice.parse(" OpenVINO: Device=GPU.1 , precision=FP16,", 2).settings == Settings(2, "gpu.1", "fp16")
+    assert [str(RuntimeChoice.parse(text, 2)) for text in ("torch:compile", "torch:compile=false")] == [
         "torch:compile",
         "torch",
     ]
     for text in ("openvino:GPU", "openvino:device", "torch:compile=maybe", "torch:threads=9"):
         with pytest.raises(ads.InputError, match="for example"):
-            Choice.parse(text, 2)
+            RuntimeChoice.parse(text, 2)

@@ -1,5 +1,6 @@
 """The checksum and the self-test."""
 
+import base64
 import hashlib
 import json
 
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 import ads
 from ads.artifact import checksum
 from ads.artifact.model_file import ModelFile
-from ads.artifact.self_test import agreement
+from ads.heads.mask.self_test import agreement
 from ads.runtimes.onnxruntime import OnnxRuntime
 from tests.helpers import ONNX_RUNTIMES, edit_file, swap_channels
 
@@ -50,8 +51,12 @@ def test_a_blank_mask_fails_however_much_of_the_frame_is_background():
 
 
 def test_a_newer_format_is_refused(own_export):
-    edit_file(own_export / "fp32.onnx", format=2)
-    with pytest.raises(ads.InputError, match=r"has format 2.*Upgrade ads"):
+    proto = onnx.load(own_export / "fp32.onnx")
+    card = next(entry for entry in proto.metadata_props if entry.key == "ads.card")
+    card.value = json.dumps(json.loads(card.value) | {"format": 3})
+    del proto.metadata_props[-1]  # The old checksum.
+    (own_export / "fp32.onnx").write_bytes(checksum.seal(proto.SerializeToString()))
+    with pytest.raises(ads.InputError, match=r"has format 3.*Upgrade ads"):
         ads.load(own_export)
 
 
@@ -65,8 +70,9 @@ def test_a_file_without_a_self_test_is_refused(own_export):
 
 def test_the_self_test_covers_most_pixels_and_several_classes(exported):
     test = ModelFile.read(exported / "fp32.onnx").self_test
-    expected = cv2.imdecode(np.frombuffer(test.mask_png, np.uint8), cv2.IMREAD_UNCHANGED)
-    assert np.mean(expected != 255) > 0.6 and len(np.unique(expected)) > 4 and test.min_agreement > 0.9
+    stored = test.heads["mask"]
+    expected = cv2.imdecode(np.frombuffer(base64.b64decode(stored["mask_png"]), np.uint8), cv2.IMREAD_UNCHANGED)
+    assert np.mean(expected != 255) > 0.6 and len(np.unique(expected)) > 4 and stored["min_agreement"] > 0.9
     assert json.loads(test.to_json()).keys() == {"tile_png", "mask_png", "min_agreement", "boxes", "score_threshold"}
 
 

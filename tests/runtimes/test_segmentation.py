@@ -6,7 +6,7 @@ from scipy import ndimage
 
 import ads
 from ads.datasets.known import CAMVID
-from ads.spec.card import Labels
+from ads.spec.labels import Labels
 
 
 @given(st.integers(0, 10**6), st.integers(1, 4))

@@ -8,11 +8,13 @@ import pytest
 import safetensors.torch
 import torch
 
+from ads.artifact.folder import CHECKPOINT_NAME
 from ads.models import checkpoint, registry
-from ads.spec.card import Card, Input, Labels, Size
-from ads.train import loop, validation
+from ads.spec.frame import Input, Size
+from ads.spec.labels import Labels
+from ads.train import validation
 from ads.train.start import Start
-from tests.helpers import ads_command, refusal
+from tests.helpers import ads_command, mask_model_card, refusal
 from tests.small import TINY_SEGNET
 
 ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
@@ -35,11 +37,11 @@ def undisturbed(scenes, shared):
 
 
 def assert_same_run(folder, other):
-    ours, theirs = (safetensors.torch.load_file(each / checkpoint.NAME) for each in (folder, other))
+    ours, theirs = (safetensors.torch.load_file(each / CHECKPOINT_NAME) for each in (folder, other))
     assert all(torch.equal(ours[name], theirs[name]) for name in theirs if theirs[name].is_floating_point())
     logs = [[line.split(",") for line in (each / "log.csv").read_text().splitlines()] for each in (folder, other)]
     assert [[row[0], *row[5:]] for row in logs[0]] == [[row[0], *row[5:]] for row in logs[1]]
-    assert 0 < checkpoint.read_card(folder / checkpoint.NAME).training.val_miou < 1
+    assert 0 < checkpoint.read_card(folder / CHECKPOINT_NAME).training.val_miou < 1
 
 
 @pytest.mark.slow
@@ -56,7 +58,7 @@ def test_a_killed_run_resumes_to_the_same_weights(scenes, undisturbed, tmp_path)
     with subprocess.Popen([sys.executable, "-u", *command], stdout=subprocess.PIPE, env=ONE_THREAD) as process:
         assert all(b"val mIoU" in process.stdout.readline() for _ in range(3))
         process.kill()
-    assert checkpoint.load(tmp_path / checkpoint.NAME).card.training.steps < 32
+    assert checkpoint.load(tmp_path / CHECKPOINT_NAME).card.training.steps < 32
     assert "Pass --resume" in refusal(*command[2:])
     assert "had seed 0, and this one has 1" in refusal(*command[2:], "--resume", "--seed", 1)
     assert 0 < run(*command, "--resume").count("pixel accuracy") <= 6
@@ -72,7 +74,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(scenes, tmp_path, monkey
     ads_command(*command, tmp_path / "whole")
     with monkeypatch.context() as patch:
         scores = iter([validation.validate] * 3)
-        patch.setattr(loop, "validate", lambda *arguments: next(scores, interrupt)(*arguments))
+        patch.setattr("ads.train.run.validate", lambda *arguments: next(scores, interrupt)(*arguments))
         ads_command(*command, tmp_path / "parts", code=130)
     assert "Pass --resume" in refusal(*command, tmp_path / "parts")
     assert ads_command(*command, tmp_path / "parts", "--resume").stdout.count("pixel accuracy") == 5
@@ -89,7 +91,7 @@ def test_new_classes_keep_what_those_of_the_same_name_had_learnt(name, tmp_path)
     old, new = (Labels(names, ((0, 0, 0),) * 3) for names in (("road", "car", "sky"), ("Sky", "tram", "road")))
     description, pixels = registry.describe(name), torch.randn(1, 3, 32, 32)
     source = registry.build(description, 3).eval()
-    checkpoint.save(tmp_path / "old", source, Card(old, Input(Size(32, 32)), description))
+    checkpoint.save(tmp_path / "old", source, mask_model_card(old, Input(Size(32, 32)), description))
     before, after = source(pixels)[0], Start(description, checkpoint=tmp_path / "old").build(new).eval()(pixels)[0]
     assert torch.allclose(after[[2, 0]], before[[0, 2]], atol=1e-5)
     assert not torch.allclose(after[1], before[1], atol=1e-5)
@@ -100,6 +102,6 @@ def test_init_names_the_network_and_takes_fewer_classes(trained, scenes, tmp_pat
     options = ["--data", scenes, "--labels", tmp_path / "classes.txt", "--epochs", 1, "-o", tmp_path / "run"]
     assert "leave out --model" in refusal("train", "--init", trained, "--model", "lite", *options)
     ads_command("train", "--init", trained.parent, *options)
-    card = checkpoint.read_card(tmp_path / "run" / checkpoint.NAME)
+    card = checkpoint.read_card(tmp_path / "run" / CHECKPOINT_NAME)
     assert (card.network.name, card.labels.names) == ("segnet-tiny", ("road", "other"))
     assert card.training.val_miou > 0.6 and str(tmp_path) not in card.to_json()

@@ -8,16 +8,16 @@ import torch
 
 from ads import CheckFailedError
 from ads.datasets.sources import open_dataset
-from ads.heads.confusion import Accuracy
+from ads.heads.mask.accuracy import MaskAccuracy
 from ads.models import checkpoint, registry
-from ads.spec.card import Size
+from ads.spec.frame import Size
 from ads.train import loop
 from ads.train import masks as objective
 from ads.train.augment import augment
 from ads.train.batches import Crops, MaskViews, batches
 from ads.train.losses import class_weights, cross_entropy, dice
 from ads.train.recipe import Recipe
-from ads.train.schedule import Budget, Validations, rate_factor
+from ads.train.schedule import RunLength, Validations, rate_factor
 from ads.train.start import Start
 from tests.helpers import normalised
 from tests.small import TINY_SEGNET
@@ -47,7 +47,7 @@ def test_the_seed_decides_the_weights(scenes, tmp_path):
 
 def test_the_best_checkpoint_is_kept_not_the_last(scenes, tmp_path, monkeypatch):
     scores = iter([0.1, 0.5, 0.3, 0.2])
-    monkeypatch.setattr(loop, "validate", lambda *arguments: Accuracy(next(scores), 0, 0, {}, {}))
+    monkeypatch.setattr("ads.train.run.validate", lambda *arguments: MaskAccuracy(miou=next(scores), pixel_accuracy=0))
     kept, seen = train(scenes, tmp_path)
     assert [state.kept for state in seen] == [True, True, False, False]
     assert kept.card.training.val_miou == 0.5
@@ -160,7 +160,7 @@ def test_the_rate_warms_up_then_decays():
 def test_slow_validation_leaves_most_of_a_time_budget_to_training(monkeypatch):
     now, steps, spent = [0.0], 0, 0.0
     monkeypatch.setattr("time.monotonic", lambda: now[0])
-    validations = Validations(budget := Budget(seconds=1500, started=0))
+    validations = Validations(budget := RunLength(seconds=1500, started=0))
     while spent < 1:
         now[0], steps = now[0] + 1, steps + 1
         if validations.due(spent := budget.spent(steps)):
@@ -182,4 +182,4 @@ def test_weights_that_are_not_finite_are_never_saved(scenes, tmp_path, monkeypat
 
 def test_a_time_budget_leaves_room_for_the_last_validation(monkeypatch):
     monkeypatch.setattr("time.monotonic", lambda: 145.0)
-    assert Budget(seconds=100, reserved_s=10, started=100).spent(0) == 0.5
+    assert RunLength(seconds=100, reserved_s=10, started=100).spent(0) == 0.5

@@ -5,14 +5,18 @@ import pytest
 import torch
 
 import ads
+from ads.artifact.folder import CHECKPOINT_NAME
 from ads.artifact.model_file import ModelFile
+from ads.datasets.class_map import ClassMap
 from ads.datasets.sources import open_dataset
+from ads.heads.registry import heads_of
 from ads.imaging.images import resize_frame
-from ads.measure.evaluate import evaluate
+from ads.measure import evaluate
+from ads.measure.workload import Part, Workload
 from ads.models import checkpoint, registry
 from ads.runtimes.pytorch.eager import Eager
 from ads.serve.model import Model
-from ads.spec.card import Size
+from ads.spec.frame import Size
 from ads.train import loop
 from ads.train.recipe import Recipe
 from ads.train.start import Start
@@ -22,7 +26,7 @@ from tests.small import SMALL_BACKBONE, TINY_SEGNET
 pytestmark = pytest.mark.slow
 
 ODD = Size(99, 67)
-SEGMENTERS = [name for name, entry in registry.ZOO.items() if entry.task == "segmentation" and name != TINY_SEGNET]
+SEGMENTERS = [name for name, entry in registry.ZOO.items() if entry.kind == "mask" and name != TINY_SEGNET]
 WIDE_SEGNETS = ["segnet", "segnet-224"]
 """They take no smaller backbone. In CI, segnet-slim goes through the whole contract with the same code."""
 
@@ -46,7 +50,7 @@ def weights(request, scenes, shared):
         recipe = Recipe(epochs=5, augment=False, class_weights=False)
         loop.train(start, open_dataset(scenes), loop.Output(folder), recipe)
 
-    return shared(f"zoo-{name}-{backbone}", write) / checkpoint.NAME
+    return shared(f"zoo-{name}-{backbone}", write) / CHECKPOINT_NAME
 
 
 @pytest.fixture(scope="module")
@@ -56,9 +60,15 @@ def exports(weights, scenes, shared):
     return shared(f"{weights.parent.name}-out", lambda folder: ads_command("export", weights, *options, "-o", folder))
 
 
+def accuracy_of(model, frames):
+    workload = Workload([Part(frames, ("mask",))])
+    return evaluate.score(model, workload, {"mask": ClassMap.same(model.card.labels)})["mask"]
+
+
 def score(weights, frames):
     loaded = checkpoint.load(weights)
-    return evaluate(Model(Eager(loaded.network, loaded.card, 2), loaded.card, "torch"), frames).accuracy
+    heads = heads_of(loaded.card)
+    return accuracy_of(Model(Eager(loaded.network, loaded.card.input, heads, 2), heads, "torch"), frames)
 
 
 def test_it_learns_the_scenes(weights, scenes):
@@ -97,14 +107,14 @@ def test_it_quantises(exports, scenes, runtime):
     assert made.integer_convolutions[runtime] >= 0.6 * made.convolutions
     assert len(int8.content) < 0.5 * len(fp32.content)
     with ads.load(fp32.path, runtime) as exact, ads.load(int8.path, runtime) as rounded:
-        assert evaluate(rounded, frames).accuracy.miou > evaluate(exact, frames).accuracy.miou - 0.03
+        assert accuracy_of(rounded, frames).miou > accuracy_of(exact, frames).miou - 0.03
 
 
 def test_it_is_pruned_and_still_knows_the_scenes(weights, scenes, tmp_path):
     start, dataset = Start(checkpoint.read_card(weights).network, checkpoint=weights), open_dataset(scenes)
     recipe = Recipe(epochs=2, augment=False, class_weights=False, prune=0.1)
     loop.train(start, dataset, loop.Output(tmp_path), recipe)
-    pruned = tmp_path / checkpoint.NAME
+    pruned = tmp_path / CHECKPOINT_NAME
     assert multiply_adds(pruned) <= 0.9 * multiply_adds(weights)
     assert score(pruned, dataset.split("test")).pixel_accuracy > 0.55
     pruned.unlink()
@@ -114,7 +124,7 @@ def test_it_is_pruned_and_still_knows_the_scenes(weights, scenes, tmp_path):
 def test_a_wide_segnet_takes_a_step_and_keeps_parity_at_an_odd_size(name, scenes, tmp_path):
     options = ("--no-pretrained", "--epochs", 1, "--batch-size", 32, "--crop", "32x32", "--lr", 1e-5)
     ads_command("train", "--model", name, "--data", scenes, *options, "-o", tmp_path)
-    loaded = checkpoint.load(weights := tmp_path / checkpoint.NAME)
+    loaded = checkpoint.load(weights := tmp_path / CHECKPOINT_NAME)
     frames = [sample.frame_bgr for sample in open_dataset(scenes).split("val")]
     checkpoint.save(weights, settle_batch_norm(loaded.network, normalised(frames, loaded.card)), loaded.card)
     ads_command("export", weights, "--data", scenes, "--size", f"{ODD.width}x{ODD.height}", "-o", tmp_path)

@@ -48,5 +48,5 @@ def test_bench_measures_with_and_without_it(scored, scenes, tmp_path):
 
 def test_it_asks_for_an_export_with_scores(exported):
     assert "Export it with --scores" in refusal("bench", exported, "--crf")
-    with pytest.raises(ads.InputError, match="--scores"):
+    with pytest.raises(ads.InputError, match="scores=True"):
         ads.load(exported, crf=True)

@@ -5,8 +5,12 @@ import json
 import pytest
 import torch
 
+from ads.artifact.folder import CHECKPOINT_NAME
+from ads.heads.boxes.settings import box_card
 from ads.models import checkpoint, registry, yolo
-from ads.spec.card import Card, Detector, Input, Labels, Size
+from ads.spec.card import Card
+from ads.spec.frame import Input, Size
+from ads.spec.labels import Labels
 from ads.train.start import Start
 from tests.helpers import ads_command, multiply_adds
 from tests.small import SMALL_BACKBONE
@@ -60,12 +64,12 @@ def check_contract(shapes, tmp_path, model, epochs, min_ap50):
     ads_command("bench", tmp_path, "--runtime", "onnxruntime", "--runtime", "openvino", *bench)
     results = json.loads((tmp_path / "r.json").read_text())["results"]
     assert len(results) == 4 and all(result["accuracy"]["ap50"] > min_ap50 for result in results)
-    whole = multiply_adds(tmp_path / checkpoint.NAME)
-    whole_ap = checkpoint.read_card(tmp_path / checkpoint.NAME).training.val_ap
+    whole = multiply_adds(tmp_path / CHECKPOINT_NAME)
+    whole_ap = checkpoint.read_card(tmp_path / CHECKPOINT_NAME).training.val_ap
     pruning = "--init", tmp_path, "--prune", 0.3, "--size", "128x96", "--epochs", epochs // 4
     ads_command("train", *pruning, "--data", shapes, "-o", tmp_path, "--overwrite")
-    assert multiply_adds(tmp_path / checkpoint.NAME) <= 0.7 * whole
-    assert checkpoint.read_card(tmp_path / checkpoint.NAME).training.val_ap > 0.75 * whole_ap
+    assert multiply_adds(tmp_path / CHECKPOINT_NAME) <= 0.7 * whole
+    assert checkpoint.read_card(tmp_path / CHECKPOINT_NAME).training.val_ap > 0.75 * whole_ap
     for path in tmp_path.iterdir():
         path.unlink()
 
@@ -74,9 +78,7 @@ def test_new_classes_keep_the_boxes_and_the_classes_of_the_same_name(tmp_path):
     old, new = (Labels(names, ((0, 0, 0),) * len(names)) for names in (("bus", "car", "bike"), ("tram", "car")))
     description, pixels = registry.describe("yolo-lite"), torch.randn(1, 3, 32, 32)
     source = registry.build(description, 3).eval()
-    checkpoint.save(
-        tmp_path / "old", source, Card(old, Input(Size(32, 32)), description, task="detection", detector=Detector(()))
-    )
+    checkpoint.save(tmp_path / "old", source, Card({"boxes": box_card(old, ())}, Input(Size(32, 32)), description))
     before, after = source(pixels)[0], Start(description, checkpoint=tmp_path / "old").build(new).eval()(pixels)[0]
     assert torch.allclose(after[:, [0, 1, 2, 3, 4, 6]], before[:, [0, 1, 2, 3, 4, 6]], atol=1e-5)
     assert not torch.allclose(after[:, 5], before[:, 5], atol=1e-3)

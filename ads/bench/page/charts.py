@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ads.bench.figures import measure_of
-from ads.bench.report import Result
-from ads.heads.confusion import mean_of
+from ads.bench.figures import metric_of
+from ads.bench.report import HeadFigures, Result
 
 _BINS = 80
 
@@ -49,28 +48,21 @@ class Histograms:
     deadline_ms: float | None
 
 
-def scatter(results: Sequence[Result]) -> Scatter | None:
-    """Accuracy against latency; or parity, for frames without labels."""
-    labelled = any(result.accuracy for result in results)
-    scores = [
-        (each.accuracy and each.accuracy.overall) if labelled else (each.parity and each.parity.agreement)
-        for each in results
-    ]
-    points = [
-        (place, result, result.latency_ms.p50, 100 * score)
-        for place, (result, score) in enumerate(zip(results, scores, strict=True))
-        if result.latency_ms and isinstance(score, float)
-    ]
+def scatter(results: Sequence[Result], heads: Sequence[HeadFigures]) -> Scatter | None:
+    """Plot one head's accuracy against latency; or its parity, for frames without labels."""
+    metric = metric_of(heads)
+    points = []
+    for place, (result, head) in enumerate(zip(results, heads, strict=True)):
+        if result.latency_ms and head.accuracy:
+            points.append((place, result, result.latency_ms.p50, 100 * head.accuracy.overall))
+        elif result.latency_ms and head.parity and metric is None:
+            points.append((place, result, result.latency_ms.p50, 100 * head.parity.agreement))
     if not points:
         return None
-    low, high = min(point[3] for point in points), max(point[3] for point in points)
-    y = Axis.over(max(low - 1, 0), min(high + 1, 100))  # Never so narrow that rounding looks like a gap.
-    return Scatter(
-        mean_of(measure_of(results)) if labelled else "parity",
-        points,
-        Axis.over(0, 1.05 * max(each[2] for each in points)),
-        y,
-    )
+    scores = [score for _, _, _, score in points]
+    x = Axis.over(0, 1.05 * max(latency_ms for _, _, latency_ms, _ in points))
+    y = Axis.over(max(min(scores) - 1, 0), min(max(scores) + 1, 100))  # It is never so narrow that rounding shows.
+    return Scatter(metric.mean if metric else "parity", points, x, y)
 
 
 def histograms(results: Sequence[Result]) -> Histograms | None:

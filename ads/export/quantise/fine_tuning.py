@@ -9,8 +9,8 @@ import torch
 from torch import nn
 
 from ads.export.from_torch import to_onnx
-from ads.export.quantise.run import Trainer
 from ads.export.quantise.targets import Target
+from ads.export.request import Trainer
 from ads.graph.builder import array_of, input_of
 from ads.spec.card import Card
 from ads.system.quiet import quietly
@@ -19,7 +19,7 @@ _MIN_NORM_WEIGHT = 1e-6
 
 
 def fine_tune(network: nn.Module, card: Card, target: Target, trainer: Trainer) -> ir.Model:
-    """A graph of the fine-tuned weights, with the quantisers that they were tuned under."""
+    """Return a graph of the fine-tuned weights, with the quantisers that they were tuned under."""
     example = torch.zeros(2, 3, *card.input.padded_size[::-1])
     with quietly():
         from torchao.quantization import pt2e
@@ -40,7 +40,7 @@ def fine_tune(network: nn.Module, card: Card, target: Target, trainer: Trainer) 
         for name in _classifiers(graph.graph):
             quantizer.set_module_name_qconfig(name, None)
         simulated = prepare_qat_pt2e(graph, quantizer)
-        trainer(simulated, card)
+        trainer(simulated)
         quantised = pt2e.move_exported_model_to_eval(convert_pt2e(simulated.cpu(), fold_quantize=False))
     model = to_onnx(quantised, example[:1])
     _keep_rounded_weights(model, limit)
@@ -49,7 +49,7 @@ def fine_tune(network: nn.Module, card: Card, target: Target, trainer: Trainer) 
 
 @torch.no_grad()
 def _trainable_copy(network: nn.Module) -> nn.Module:
-    """torchao divides by each batch norm's weight, which is 0 in a dead channel."""
+    """Return a copy in which no batch norm's weight is 0, as it is in a dead channel. torchao divides by them."""
     network = copy.deepcopy(network).train()
     for layer in network.modules():
         if isinstance(layer, nn.BatchNorm2d) and layer.weight is not None:
@@ -58,19 +58,24 @@ def _trainable_copy(network: nn.Module) -> nn.Module:
 
 
 def _classifiers(graph: torch.fx.Graph) -> list[str]:
-    """The modules that make the logits. They stay in float, so they are tuned in float."""
+    """Name the modules that make the logits. They stay in float, so they are tuned in float."""
     convolutions = {node for node in graph.nodes if node.op == "call_function" and "conv" in str(node.target)}
     feeding: set[torch.fx.Node] = set()
     for node in reversed(graph.nodes):
         if node in convolutions or node in feeding:
             feeding.update(node.all_input_nodes)
-    return [list(node.meta["nn_module_stack"].values())[-1][0] for node in convolutions - feeding]
+    names = []
+    for node in convolutions - feeding:
+        innermost_name, _ = list(node.meta["nn_module_stack"].values())[-1]
+        names.append(innermost_name)
+    return names
 
 
 def _keep_rounded_weights(model: ir.Model, limit: int) -> None:
-    """What was trained is the rounded network. The floats behind it only gathered the gradients."""
+    """Round the weights, since the rounded network is what was trained. The floats only gathered the gradients."""
     for node in model.graph:
-        if node.op_type == "QuantizeLinear" and (weights := array_of(node.inputs[0])) is not None:
+        weights = array_of(node.inputs[0]) if node.op_type == "QuantizeLinear" else None
+        if weights is not None:
             # Not the quantiser's own scales: they are one step old, and tuned weights sit at the edges of their steps.
             scales = np.abs(weights).max(axis=tuple(range(1, weights.ndim)), keepdims=True).clip(min=1e-12) / limit
             input_of(node).const_value = ir.tensor((weights / scales).round() * scales)

@@ -1,10 +1,11 @@
 """The last resort: leave in float the fewest and cheapest layers that bring the cost within budget."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
+import onnx_ir as ir
 from numpy.typing import NDArray
 
 from ads.base.progress import tracked
@@ -14,14 +15,20 @@ from ads.export.quantise.plan import Plan
 from ads.export.quantise.qdq import apply_plan
 from ads.export.quantise.recovery import Attempt, Trial
 from ads.export.quantise.statistics import Calibration
+from ads.heads.registry import heads_of
+from ads.spec.precision import INT8
 
 _RANKING_FRAMES = 4
 _SWITCH_COST = 0.01  # Leaving integers and coming back, as a share of the network's work.
 _MAX_REMOVALS = 6
+_MIN_CLASS_MASS = 100.0
 
 
 def leave_in_float(start: Attempt, calibration: Calibration, max_share: float, trial: Trial) -> Attempt:
-    """The closest attempt, if no layers that do at most `max_share` of the multiplications are enough."""
+    """Leave in float enough layers to meet the budget, which do at most `max_share` of the multiplications.
+
+    If no such layers are enough, return the closest attempt.
+    """
     work = {layer.name: layer.multiplications for layer in all_layers(start.network.graph)}
     shares = {name: work[name] / sum(work.values()) for name in start.plan.weights}
     affordable = [name for name in shares if shares[name] <= max_share]
@@ -29,60 +36,70 @@ def leave_in_float(start: Attempt, calibration: Calibration, max_share: float, t
         return start
     errors = layer_errors(replace(calibration, network=start.network), start.plan, affordable)
     ranked = sorted(affordable, key=lambda name: -errors[name] / (shares[name] + _SWITCH_COST))
-    ranked = ranked[: sum(total <= max_share for total in accumulate(shares[name] for name in ranked))]
+    totals = accumulate(shares[name] for name in ranked)
+    ranked = [name for name, total in zip(ranked, totals, strict=True) if total <= max_share]
     ranked = ranked[: len(shares) - 1]  # A graph with no integer layer is no INT8 graph.
 
     def attempt(names: Sequence[str]) -> Attempt:
         plan = _only(start.plan, shares.keys() - set(names))
-        stage = f"{len(names)} more {'layer' if len(names) == 1 else 'layers'} in float"
+        noun = "layer" if len(names) == 1 else "layers"
+        stage = f"{len(names)} more {noun} in float"
         return trial(start.network, replace(plan, steps=(*plan.steps, stage)), stage, 1.0)
 
-    # Double the count until it is enough, bisect down from there, then try without the dearest layers.
-    best, too_few, count = start, 0, 0
-    while best.verdict.share > 1 and count < len(ranked):
-        too_few, count = count, min(max(2 * count, 1), len(ranked))
-        best = min(best, attempt(ranked[:count]), key=lambda each: each.verdict.share)
+    best, chosen = _shortest_prefix(start, ranked, attempt)
     if best.verdict.share > 1:
         return best
-    while count - too_few > 1:
-        middle = (count + too_few) // 2
-        if (tried := attempt(ranked[:middle])).verdict.share <= 1:
-            best, count = tried, middle
-        else:
-            too_few = middle
-    chosen = ranked[:count]
+    # Try without the dearest layers. The last one is known to be needed.
     for name in sorted(chosen[:-1], key=lambda name: -shares[name])[:_MAX_REMOVALS]:
-        if (tried := attempt([other for other in chosen if other != name])).verdict.share <= 1:
+        tried = attempt([other for other in chosen if other != name])
+        if tried.verdict.share <= 1:
             best = tried
             chosen.remove(name)
     return best
 
 
+def _shortest_prefix(
+    start: Attempt, ranked: list[str], attempt: Callable[[Sequence[str]], Attempt]
+) -> tuple[Attempt, list[str]]:
+    """Double the number of layers until it is enough, then bisect. Return the best attempt and the layers needed."""
+    best = start
+    too_few = 0
+    count = 0
+    while best.verdict.share > 1 and count < len(ranked):
+        too_few = count
+        count = min(max(2 * count, 1), len(ranked))
+        best = min(best, attempt(ranked[:count]), key=lambda each: each.verdict.share)
+    while best.verdict.share <= 1 and count - too_few > 1:
+        middle = (count + too_few) // 2
+        tried = attempt(ranked[:middle])
+        if tried.verdict.share <= 1:
+            best = tried
+            count = middle
+        else:
+            too_few = middle
+    return best, ranked[:count]
+
+
 def layer_errors(calibration: Calibration, plan: Plan, names: Sequence[str]) -> dict[str, float]:
-    """How far the class probabilities move when one layer alone is quantised. Small classes count as large ones."""
-    samples, card = list(calibration.frames.spread(_RANKING_FRAMES)), calibration.card
-    as_shares = _softmax if card.detector is None else _weighed_by_objectness
-    exact = [as_shares(logits) for logits in probe_logits(calibration.network, card, samples)]
-    class_mass = sum(each.sum(axis=(1, 2)) for each in exact) + 100.0
-    errors = {}
+    """Measure how far the class probabilities move when one layer alone is quantised. All classes count alike."""
+    samples = list(calibration.frames.spread(_RANKING_FRAMES))
+    scorings = {name: head.scoring(INT8) for name, head in heads_of(calibration.card).items()}
+
+    def shares_of(network: ir.Model) -> dict[str, NDArray[np.float32]]:
+        """Return classes x places for each head, with the places of all frames side by side."""
+        frames = list(probe_logits(network, calibration.card, samples))
+        return {
+            head: np.hstack([scoring.shares(frame[head]) for frame in frames]) for head, scoring in scorings.items()
+        }
+
+    exact = shares_of(calibration.network)
+    errors = dict.fromkeys(names, 0.0)
     for name in tracked(names, "Ranking layers", calibration.progress):
-        rounded = probe_logits(apply_plan(calibration.network, _only(plan, [name])), card, samples)
-        moved = sum(
-            ((as_shares(logits) - each) ** 2).sum(axis=(1, 2)) for logits, each in zip(rounded, exact, strict=True)
-        )
-        errors[name] = float(np.sum(moved / class_mass))
+        for head, rounded in shares_of(apply_plan(calibration.network, _only(plan, [name]))).items():
+            moved = ((rounded - exact[head]) ** 2).sum(axis=1)
+            errors[name] += float(np.sum(moved / (exact[head].sum(axis=1) + _MIN_CLASS_MASS)))
     return errors
 
 
 def _only(plan: Plan, names: Collection[str]) -> Plan:
     return replace(plan, weights={name: weights for name, weights in plan.weights.items() if name in names})
-
-
-def _weighed_by_objectness(logits: NDArray[np.float32]) -> NDArray[np.float32]:
-    shares = (1 + np.tanh(logits / 2)) / 2
-    return np.asarray(np.delete(shares, 4, axis=0) * shares[4], np.float32)
-
-
-def _softmax(logits: NDArray[np.float32]) -> NDArray[np.float32]:
-    powers = np.exp(logits - logits.max(axis=0))
-    return powers / powers.sum(axis=0)

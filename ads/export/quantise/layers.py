@@ -9,10 +9,10 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from ads.graph.builder import array_of, input_of, made_by, name_of, shape_of, upstream_of
+from ads.graph.builder import array_of, constant_of, input_of, made_by, name_of, producer_of, shape_of, upstream_of
+from ads.graph.layers import CONVOLUTIONS
 from ads.graph.rewrites.unpooling import UNPOOL
 
-CONVOLUTIONS = ("Conv", "ConvTranspose")
 _COPY_VALUES = ("MaxPool", UNPOOL)
 
 
@@ -34,9 +34,7 @@ class Layer:
 
     @property
     def weights(self) -> NDArray[Any]:
-        weights = array_of(self.node.inputs[1])
-        assert weights is not None
-        return weights
+        return constant_of(self.node, 1)
 
     @property
     def bias(self) -> NDArray[Any]:
@@ -58,34 +56,48 @@ def all_layers(graph: ir.Graph) -> list[Layer]:
 
 
 def quantisable_layers(graph: ir.Graph) -> list[Layer]:
-    """Every 2D convolution with fixed weights, but those that make the logits: rounding them would make ties."""
-    feeding = upstream_of(graph, lambda node: node.op_type in CONVOLUTIONS)
+    """Return every 2D convolution with fixed weights, but those that make logits. Rounding those would make ties."""
+    classifiers = {node for logits in graph.outputs for node in _last_convolutions(graph, logits)}
     return [
         layer
         for layer in all_layers(graph)
         if layer.node.op_type == "Conv"
-        and layer.node in feeding
+        and layer.node not in classifiers
         and len(shape_of(layer.input)) == 4
         and all(array_of(value) is not None for value in layer.node.inputs[1:] if value is not None)
     ]
 
 
+def _last_convolutions(graph: ir.Graph, logits: ir.Value) -> set[ir.Node]:
+    """Return those that lead to one head's logits, and to no other convolution of that head."""
+    leading = upstream_of(graph, lambda node: node is logits.producer()) | {producer_of(logits)}
+    convolutions = {node for node in leading if node.op_type in CONVOLUTIONS}
+    return convolutions - upstream_of(graph, lambda node: node in convolutions)
+
+
 def after_activation(value: ir.Value) -> ir.Value:
-    """A ReLU costs nothing when the quantiser comes after it, and doubles the resolution."""
+    """Return the output of the ReLU that alone reads `value`, or else `value` itself.
+
+    A ReLU costs nothing when the quantiser comes after it, and doubles the resolution.
+    """
     users = value.consumers()
     return users[0].outputs[0] if len(users) == 1 and users[0].op_type in ("Relu", "Clip") else value
 
 
 def scale_owner(value: ir.Value) -> ir.Value:
-    """Pooling and unpooling only copy values, so their output keeps their input's scale and rounds nothing."""
+    """Return the tensor whose scale `value` shares. Pooling and unpooling only copy values, so they keep the scale."""
     while copier := made_by(value, *_COPY_VALUES):
         value = input_of(copier)
     return value
 
 
 def integer_tensors(graph: ir.Graph, layers: Collection[Layer], inputs_only: bool = False) -> list[ir.Value]:
-    """ONNX Runtime fuses a convolution only if its output is quantised too, also before an Add or a Resize."""
+    """Return the tensors that must be quantised for `layers` to run in integers, in the graph's order.
+
+    ONNX Runtime fuses a convolution only if its output is quantised too, also before an Add or a Resize.
+    """
     tensors = {layer.input for layer in layers}
     if not inputs_only:
         tensors |= {layer.output for layer in layers}
-    return [value for value in (*graph.inputs, *(out for node in graph for out in node.outputs)) if value in tensors]
+    node_outputs = [output for node in graph for output in node.outputs]
+    return [value for value in (*graph.inputs, *node_outputs) if value in tensors]

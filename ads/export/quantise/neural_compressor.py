@@ -7,6 +7,7 @@ import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 
+from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.base.progress import Progress, tracked
 from ads.datasets.dataset import Frames
@@ -25,7 +26,7 @@ def network_inputs(frames: Frames, card: Card, stage: str, progress: Progress) -
 
 
 def calibrate(network: nn.Module, card: Card, frames: Frames, target: Target, progress: Progress) -> ir.Model:
-    """A graph with Neural Compressor's quantisers in it. Its weights are still floats."""
+    """Return a graph with Neural Compressor's quantisers in it. Its weights are still floats."""
     example = torch.zeros(1, 3, *card.input.padded_size[::-1])
     progress("Calibrating with Neural Compressor", 0.0)
     with quietly(), torch.no_grad():
@@ -35,7 +36,9 @@ def calibrate(network: nn.Module, card: Card, frames: Frames, target: Target, pr
         try:
             graph = export(copy.deepcopy(network), (example,))
         except RuntimeError as error:
-            raise InputError("Neural Compressor cannot trace this network. Export it without --int8.") from error
+            raise InputError(
+                f"Neural Compressor cannot trace this network. Export it without {option('int8')}."
+            ) from error
         # "kl" is its histogram observer. "minmax" is a moving average, which all but ignores later frames.
         config = StaticQuantConfig(
             act_algo="kl", act_dtype="int8" if target.symmetric else "uint8", act_sym=target.symmetric

@@ -36,8 +36,9 @@ class Plan:
 
 
 def scale_and_zero(limits: Range, symmetric: bool) -> tuple[np.float32, np.int8 | np.uint8]:
-    """Zero is always exact, since padding and unpooling write it."""
-    low, high = min(limits[0], 0.0), max(limits[1], 1e-5)
+    """Return the scale and zero point that cover `limits`. Zero is exact, since padding and unpooling write it."""
+    low = min(limits[0], 0.0)
+    high = max(limits[1], 1e-5)
     if symmetric:
         return np.float32(max(-low, high) / 127), np.int8(0)
     scale = (high - low) / 255

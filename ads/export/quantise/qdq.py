@@ -9,9 +9,10 @@ from ads.graph.builder import Builder, name_of, tidy
 
 
 def apply_plan(float_model: ir.Model, plan: Plan) -> ir.Model:
-    """A quantised copy. Unpooling is lowered only after this, so that no quantiser lands inside its comparison."""
+    """Return a quantised copy. Lower unpooling only after this, so that no quantiser lands inside its comparison."""
     model = float_model.clone()
-    build, symmetric = Builder(model.graph), plan.target.symmetric
+    build = Builder(model.graph)
+    symmetric = plan.target.symmetric
     layers = all_layers(model.graph)
     integer_layers = [layer for layer in layers if layer.name in plan.weights]
     quantisers = {
@@ -19,12 +20,14 @@ def apply_plan(float_model: ir.Model, plan: Plan) -> ir.Model:
         for tensor in integer_tensors(model.graph, integer_layers, inputs_only=symmetric)
     }
     for layer in integer_layers:
-        _store_integers(build, layer, plan, quantisers[layer.input][0])
+        input_scale, _ = quantisers[layer.input]
+        _store_integers(build, layer, plan, input_scale)
     before_quantisers = [layer for layer in layers if layer.name not in plan.weights and layer.output in quantisers]
     for tensor, (scale, zero) in quantisers.items():
         users = list(tensor.uses())
         rounded = build("DequantizeLinear", build("QuantizeLinear", tensor, scale, zero), scale, zero)
-        rounded.type, rounded.shape = tensor.type, tensor.shape
+        rounded.type = tensor.type
+        rounded.shape = tensor.shape
         for node, place in users:
             node.replace_input_with(place, rounded)
     for layer in before_quantisers:
@@ -35,7 +38,8 @@ def apply_plan(float_model: ir.Model, plan: Plan) -> ir.Model:
 
 
 def _store_integers(build: Builder, layer: Layer, plan: Plan, input_scale: np.float32) -> None:
-    weights, bias = plan.weights[layer.name], layer.bias.astype(np.float64)
+    weights = plan.weights[layer.name]
+    bias = layer.bias.astype(np.float64)
     if layer.name in plan.input_means:
         means = plan.input_means[layer.name].reshape(layer.groups, -1, 1)
         errors = (layer.weights - weights.real).sum(axis=(2, 3)).reshape(layer.groups, -1, means.shape[1])

@@ -34,7 +34,7 @@ class Trial(Protocol):
 def recover(
     calibration: Calibration, ranges: Mapping[str, Range], target: Target, origin: str, trial: Trial
 ) -> Attempt:
-    """The best plan with every layer in integers. A step is kept only if it lowers the cost."""
+    """Return the best plan with every layer in integers. A step is kept only if it lowers the cost."""
     extremes, means = calibration.extremes_and_means()
     # Where the calibrator placed no quantiser that fusion needs, the tensor gets its full range.
     ranges = {name: ranges.get(name, full) for name, full in extremes.items()}
@@ -45,9 +45,11 @@ def recover(
         weights[layer.name] = round_to_nearest(layer.weights, scales, target.weight_limit)
 
     def better_rounding(plan: Plan) -> Plan:
-        covariances, rounded = calibration.covariances(), {}
+        covariances = calibration.covariances()
+        rounded = {}
         for layer in tracked(calibration.layers, "Rounding weights", calibration.progress):
-            scales, covariance = weights[layer.name].scales, covariances.pop(layer.name)
+            scales = weights[layer.name].scales
+            covariance = covariances.pop(layer.name)
             rounded[layer.name] = round_with_feedback(layer.weights, scales, target.weight_limit, covariance)
         return replace(plan, weights=rounded, input_means=means)
 
@@ -63,5 +65,6 @@ def recover(
         if best.verdict.share <= _COMFORTABLE:
             break
         plan = replace(step(best.plan), steps=(*best.plan.steps, name))
-        best = min(best, trial(best.network, plan, name, best.verdict.share), key=lambda each: each.verdict.share)
+        tried = trial(best.network, plan, name, best.verdict.share)
+        best = min(best, tried, key=lambda each: each.verdict.share)
     return best

@@ -12,7 +12,7 @@ _BLOCK = 64
 
 
 def channel_scales(weights: NDArray[Any], bias: NDArray[Any], input_scale: float, limit: int) -> NDArray[np.float32]:
-    """A nearly dead channel gets a coarser scale, or its bias would not fit in 32 bits."""
+    """Return each output channel's scale. A nearly dead one gets a coarser scale, so that its bias fits in 32 bits."""
     peaks = np.abs(weights).reshape(len(weights), -1).max(axis=1)
     return np.maximum(peaks / limit, np.abs(bias) / input_scale / 2**24).clip(min=1e-9).astype(np.float32)
 

@@ -2,138 +2,166 @@
 
 import hashlib
 import tempfile
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import onnx_ir as ir
 
 from ads.artifact.model_file import ModelFile
+from ads.base.arguments import option
 from ads.base.errors import CheckFailedError, InputError
 from ads.base.progress import Progress
-from ads.datasets.dataset import Frames
+from ads.base.text import points_gained
 from ads.export.assemble import assemble
+from ads.export.data import ExportData
+from ads.export.quantise.budgets import budgets_for
 from ads.export.quantise.float_layers import leave_in_float
-from ads.export.quantise.judge import Fp32Boxed, Fp32Labelled, Judge, Verdict
+from ads.export.quantise.judge import Judge, StandInLabelled, Verdict
 from ads.export.quantise.layers import all_layers
-from ads.export.quantise.plan import Plan, Range
+from ads.export.quantise.plan import Plan
 from ads.export.quantise.qdq import apply_plan
-from ads.export.quantise.recovery import Attempt, recover
+from ads.export.quantise.recovery import Attempt, Trial, recover
 from ads.export.quantise.statistics import Calibration
-from ads.export.quantise.targets import TARGETS, Target
-from ads.heads.boxes.accuracy import require_box_metrics
-from ads.heads.confusion import mean_of
+from ads.export.quantise.targets import TARGETS
+from ads.export.request import CALIBRATION_FRAMES, MakeTrainer, Request
+from ads.export.sources.source import Calibrated, Source
+from ads.heads.registry import heads_of
+from ads.measure.budget import check_budget
+from ads.measure.checks import misses
 from ads.runtimes.saturation import exact_runtimes
-from ads.spec.card import Budget, Card, Quantisation
+from ads.spec.card import Card
+from ads.spec.origin import Quantisation, QuantisedHead
+from ads.spec.precision import INT8
 
-CALIBRATION_FRAMES = 64
 _MAX_VALIDATION_FRAMES = 500
+_MAX_FLOAT_SHARE = 0.5
 
-Trainer = Callable[[Any, Card], None]
-"""Trains a torch module in place, on batches of at least 2 frames of the card's size, without changing its mode."""
-
-
-@dataclass(frozen=True)
-class Calibrated:
-    network: ir.Model
-    """In float."""
-    ranges: Mapping[str, Range]
-    origin: str
+OnAttempt = Callable[[str], None]
+"""Called with one line that says what an attempt cost."""
 
 
-@dataclass(frozen=True)
-class Int8Request:
-    calibration: Frames
-    validation: Frames
-    """Without labels, it is judged against the FP32 masks."""
-    target: Target = TARGETS["x86"]
-    budget: Budget = field(default_factory=Budget)
-    max_float_share: float = 0.5
-    on_attempt: Callable[[str, Verdict], None] = lambda stage, verdict: None
+class Quantiser:
+    """Making one opens the data and checks the options, so that a slip is refused before the slow work."""
 
-    @classmethod
-    def spread(cls, train: Frames, val: Frames, calibration_frames: int = CALIBRATION_FRAMES) -> "Int8Request":
-        return cls(train.spread(calibration_frames), val.spread(_MAX_VALIDATION_FRAMES))
+    def __init__(
+        self,
+        request: Request,
+        source: Source,
+        data: ExportData,
+        make_trainer: MakeTrainer | None,
+    ) -> None:
+        if data.choice.is_empty():
+            raise InputError(
+                f"INT8 calibrates on real frames. Give a dataset, a folder of frames or a video as {option('data')}."
+            )
+        self._source = source
+        self._heads = heads_of(source.card)
+        self._target = TARGETS[request.target or "x86"]
+        self._budgets = budgets_for(request, self._heads)
+        self._max_float_share = _MAX_FLOAT_SHARE if request.max_float_share is None else request.max_float_share
+        for head in self._heads.values():
+            head.scoring(INT8).require_metrics()
+        training = data.to_fit()
+        self._calibration = training.spread(request.calibration_frames or CALIBRATION_FRAMES)
+        self._validation = data.to_decide().spread(_MAX_VALIDATION_FRAMES)
+        self._trainer = make_trainer(source.card, training.frames_of(next(iter(self._heads)))) if make_trainer else None
 
-    def check(self, card: Card) -> None:
-        self.validation.require_labels(card)
-        if card.detector is not None:
-            require_box_metrics()
-        if unknown := [name for name in self.budget.classes if name not in card.labels.names]:
-            raise InputError(f"The model has no class {unknown[0]!r}. It has: {', '.join(card.labels.names)}.")
+    def quantise(self, fp32: ModelFile, progress: Progress, on_attempt: OnAttempt | None) -> ModelFile:
+        path = fp32.path.with_name("int8.onnx")
+        record = self._record()
+        card = replace(fp32.card.as_variant("int8"), quantisation=record)
+        runtimes = exact_runtimes(ModelFile(path, card, b""))
+        with tempfile.TemporaryDirectory(prefix="ads-int8-") as scratch:
+            frames = StandInLabelled(self._validation, self._source.graph, card, Path(scratch), progress)
+            judge = Judge(fp32, runtimes, frames, self._budgets, progress)
 
+            def trial(network: ir.Model, plan: Plan, stage: str, give_up_above: float = float("inf")) -> Attempt:
+                verdict = judge(assemble(apply_plan(network, plan), card, path), f"Scoring {stage}", give_up_above)
+                if on_attempt is not None:
+                    on_attempt(f"INT8, {stage}: {self._in_words(verdict)}")
+                return Attempt(network, plan, verdict)
 
-def quantise(
-    fp32: ModelFile,
-    float_graph: ir.Model,
-    request: Int8Request,
-    calibrated: Callable[[], Calibrated],
-    fine_tuned: Callable[[], Calibrated] | None,
-    progress: Progress,
-) -> ModelFile:
-    path, card = fp32.path.with_name("int8.onnx"), fp32.card.as_variant("int8")
-    described = Quantisation(
-        request.target.name,
-        request.target.weight_bits,
-        request.budget,
-        len(request.calibration),
-        _sha256(request.calibration),
-        len(request.validation),
-        "fp32" if request.validation.labels is None else "labels",
-    )
+            best = self._search(card, trial, progress)
+        self._require_within_budget(best.verdict, path)
 
-    def build(network: ir.Model, plan: Plan, quantisation: Quantisation = described) -> ModelFile:
-        return assemble(apply_plan(network, plan), replace(card, quantisation=quantisation), path)
+        quantised = apply_plan(best.network, best.plan)
+        file = assemble(quantised, card, path)
+        layers = all_layers(best.network.graph)
+        costs = best.verdict.costs
+        record = replace(
+            record,
+            heads={
+                name: replace(head, drop=costs[name].overall, class_drop=costs[name].classes)
+                for name, head in record.heads.items()
+            },
+            recipe=best.plan.steps,
+            convolutions=len(layers),
+            float_layers=tuple(layer.name for layer in layers if layer.name not in best.plan.weights),
+            integer_convolutions={runtime.name: runtime.count_integer_convolutions(file) for runtime in runtimes},
+        )
+        return assemble(quantised, replace(card, quantisation=record), path)
 
-    runtimes = exact_runtimes(ModelFile(path, replace(card, quantisation=described), b""))
-    with tempfile.TemporaryDirectory(prefix="ads-int8-") as scratch:
-        frames = request.validation
-        if frames.labels is None and card.detector is not None:
-            frames = Fp32Boxed(frames, fp32, runtimes[0], progress)
-        elif frames.labels is None:
-            frames = Fp32Labelled(frames, float_graph, card, Path(scratch), progress)
-        judge = Judge(fp32, runtimes, frames, request.budget, progress)
-
-        def trial(network: ir.Model, plan: Plan, stage: str, give_up_above: float = float("inf")) -> Attempt:
-            verdict = judge(build(network, plan), f"Scoring {stage}", give_up_above)
-            request.on_attempt(stage, verdict)
-            return Attempt(network, plan, verdict)
+    def _search(self, card: Card, trial: Trial, progress: Progress) -> Attempt:
+        """Try the free steps, then fine-tuning, then layers in float, until the budget is met."""
 
         def recovered(start: Calibrated) -> Attempt:
-            calibration = Calibration(start.network, card, request.calibration, progress)
+            calibration = Calibration(start.network, card, self._calibration, progress)
             if not calibration.layers:
-                raise InputError("This network has no convolution to quantise. Export it without --int8.")
-            return recover(calibration, start.ranges, request.target, start.origin, trial)
+                raise InputError(f"This network has no convolution to quantise. Export it without {option('int8')}.")
+            return recover(calibration, start.ranges, self._target, start.origin, trial)
 
-        best = recovered(calibrated())
-        if best.verdict.share > 1 and fine_tuned is not None:
-            best = min(best, recovered(fine_tuned()), key=lambda each: each.verdict.share)
+        best = recovered(self._source.calibrate(self._calibration, self._target, progress))
+        if best.verdict.share > 1 and self._trainer is not None:
+            fine_tuned = self._source.fine_tune(self._target, self._trainer)
+            if fine_tuned is not None:
+                best = min(best, recovered(fine_tuned), key=lambda attempt: attempt.verdict.share)
         if best.verdict.share > 1:
-            calibration = Calibration(best.network, card, request.calibration, progress)
-            best = leave_in_float(best, calibration, request.max_float_share, trial)
+            calibration = Calibration(best.network, card, self._calibration, progress)
+            best = leave_in_float(best, calibration, self._max_float_share, trial)
+        return best
 
-    if missed := best.verdict.cost.shortfalls(request.budget):
-        raise CheckFailedError(
-            f"{path} was not written. At best, on {best.verdict.runtime}, {'; '.join(missed)}. "
-            f"Try {'more ' if fine_tuned else ''}--qat-minutes or a higher --max-float-share, "
-            f"or raise --max-{mean_of(card.measure).lower()}-drop or --max-class-drop."
+    def _record(self) -> Quantisation:
+        """Return what the card says before anything is measured."""
+        digest = hashlib.sha256()
+        for sample in self._calibration:
+            digest.update(sample.frame_bgr.tobytes())
+        heads = {
+            name: QuantisedHead(budget, "labels" if name in self._validation.class_maps else "fp32")
+            for name, budget in self._budgets.items()
+        }
+        return Quantisation(
+            target=self._target.name,
+            weight_bits=self._target.weight_bits,
+            calibration_frames=len(self._calibration),
+            calibration_sha256=digest.hexdigest(),
+            judged_frames=len(self._validation),
+            heads=heads,
         )
-    file, layers = build(best.network, best.plan), all_layers(best.network.graph)
-    measured = replace(
-        described,
-        recipe=best.plan.steps,
-        convolutions=len(layers),
-        float_layers=tuple(layer.name for layer in layers if layer.name not in best.plan.weights),
-        integer_convolutions={runtime.name: runtime.count_integer_convolutions(file) for runtime in runtimes},
-        drop=best.verdict.cost.overall,
-        class_drop=best.verdict.cost.classes,
-    )
-    return build(best.network, best.plan, measured)
 
+    def _in_words(self, verdict: Verdict) -> str:
+        parts = []
+        for name, cost in verdict.costs.items():
+            head = self._heads[name]
+            words = f"{head.accuracy_type.metric.mean} {points_gained(cost.overall)}"
+            if cost.judged_classes:
+                worst, drop = max(cost.judged_classes.items(), key=lambda item: item[1])
+                words += f", worst class {worst} {points_gained(drop)}"
+            parts.append(head.about(words))
+        return "; ".join(parts) + (", over budget" if verdict.share > 1 else "")
 
-def _sha256(frames: Frames) -> str:
-    digest = hashlib.sha256()
-    for sample in frames:
-        digest.update(sample.frame_bgr.tobytes())
-    return digest.hexdigest()
+    def _require_within_budget(self, verdict: Verdict, path: Path) -> None:
+        missed = []
+        limits = set()
+        for name, cost in verdict.costs.items():
+            metric = self._heads[name].accuracy_type.metric
+            checks = check_budget(cost, self._budgets[name], metric, "FP32")
+            missed += misses(check.about(self._heads[name]) for check in checks)
+            limits.add(option(metric.drop_option))
+        if missed:
+            raise CheckFailedError(
+                f"{path} was not written. At best, on {verdict.runtime}, {'; '.join(missed)}. "
+                f"Try {'more ' if self._trainer else ''}{option('qat_minutes')} "
+                f"or a higher {option('max_float_share')}, "
+                f"or raise {', '.join(sorted(limits))} or {option('max_class_drop')}."
+            )

@@ -1,5 +1,6 @@
 """What the float graph's tensors look like on the calibration frames. Memory does not grow with their number."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ import onnx_ir as ir
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from ads.artifact.tensors import Outputs
 from ads.base.errors import NonFiniteError
 from ads.base.progress import Progress, tracked
 from ads.datasets.dataset import Frames
@@ -17,7 +19,6 @@ from ads.export.probe import probe
 from ads.export.quantise.layers import Layer, integer_tensors, quantisable_layers, scale_owner
 from ads.export.quantise.plan import Range
 from ads.graph.builder import name_of
-from ads.runtimes.adapter import Outputs
 from ads.spec.card import Card
 
 _BINS = 2048
@@ -37,7 +38,7 @@ class Calibration:
         return quantisable_layers(self.network.graph)
 
     def extremes_and_means(self) -> tuple[dict[str, Range], dict[str, NDArray[np.float64]]]:
-        """The full range of each tensor that owns a scale, and the mean of each layer's input channels."""
+        """Return the full range of each tensor that owns a scale, and the mean of each layer's input channels."""
         owners = [name_of(scale_owner(value)) for value in integer_tensors(self.network.graph, self.layers)]
         inputs = {layer.name: name_of(layer.input) for layer in self.layers}
         extremes = dict.fromkeys(owners, (0.0, 0.0))
@@ -53,7 +54,7 @@ class Calibration:
         return extremes, means
 
     def clipped_ranges(self, extremes: Mapping[str, Range], outside: float) -> dict[str, Range]:
-        """Ranges that leave that share of the values outside at each end."""
+        """Return ranges that leave the share `outside` of the values out at each end."""
         counts = {name: np.zeros(_BINS) for name in extremes}
         edges = {name: np.linspace(low, high + 1e-5 * (1 + high), _BINS + 1) for name, (low, high) in extremes.items()}
         for tensors in self._run(list(extremes), "Measuring histograms"):
@@ -67,8 +68,9 @@ class Calibration:
         return ranges
 
     def covariances(self) -> dict[str, NDArray[np.float32]]:
-        """For each layer, that of a random sample of its input patches: groups x taps x taps."""
-        rng, per_frame = np.random.default_rng(0), -(-_PATCHES_PER_LAYER // len(self.frames))
+        """Return the covariance of a random sample of each layer's input patches, as groups x taps x taps."""
+        rng = np.random.default_rng(0)
+        per_frame = math.ceil(_PATCHES_PER_LAYER / len(self.frames))
         moments = {layer: _Moments() for layer in self.layers}
         for tensors in self._run([name_of(layer.input) for layer in moments], "Measuring correlations"):
             for layer, tally in moments.items():
@@ -104,14 +106,15 @@ class _Moments:
 
     def _multiply(self) -> None:
         if self._waiting:
-            patches, self._waiting = np.concatenate(self._waiting, axis=1), []
+            patches = np.concatenate(self._waiting, axis=1)
+            self._waiting = []
             self._count += patches.shape[1]
             self._sums += patches.sum(axis=1, keepdims=True)
             self._products += patches.swapaxes(1, 2) @ patches
 
 
 def _patches(layer: Layer, planes: NDArray[np.float32], count: int, rng: np.random.Generator) -> NDArray[np.float32]:
-    """Groups x patches x taps, with the taps in the order of the layer's weights."""
+    """Sample patches of a layer's input as groups x patches x taps, with the taps in the order of its weights."""
     top, left, bottom, right = layer.node.attributes.get_ints("pads", (0, 0, 0, 0))
     dilations = np.array(layer.node.attributes.get_ints("dilations", (1, 1)))
     reach = (np.array(layer.weights.shape[2:]) - 1) * dilations + 1

@@ -12,7 +12,7 @@ class Target:
 
     @property
     def weight_limit(self) -> int:
-        return (1 << self.weight_bits - 1) - 1
+        return 2 ** (self.weight_bits - 1) - 1
 
 
 TARGETS = {

@@ -1,1 +1,1 @@
-"""Users' own models: PyTorch modules, state dicts and ONNX files."""
+"""What export takes, one file for each: a file says whether it `recognises` a request, and can `open_source` it."""

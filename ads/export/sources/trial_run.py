@@ -1,136 +1,123 @@
-"""What a user says about their model, and what is found out by running it."""
+"""Completes the description of a user's own model, by running it once."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ads.artifact.tensors import Outputs
+from ads.base.arguments import option
 from ads.base.errors import InputError, NonFiniteError, first_line
-from ads.datasets.class_file import read_model_classes
-from ads.datasets.dataset import Frames
-from ads.datasets.known import SCHEMES
-from ads.datasets.label_choice import find_scheme
 from ads.datasets.synthetic import Scenes
+from ads.export.data import ExportData
+from ads.export.request import Request
+from ads.heads.head import MisfitError
+from ads.heads.registry import find_kind, heads_of
 from ads.imaging.images import resize_frame, size_of
 from ads.runtimes.source_graph import to_pixels
-from ads.spec.card import IMAGENET_MEAN, IMAGENET_STD, Card, Input, Labels, Own, Size
+from ads.spec.card import Card, HeadCard
+from ads.spec.frame import Input, Size
+
+DESCRIBING_OPTIONS = ("describe", "mean", "std", "channels", "output_name")
 
 _MAIN_OUTPUT = re.compile(r"out(put)?|logits?", re.IGNORECASE)
 _STRIDES = (1, 8, 16, 32, 64, 128)
-_MAX_STATISTIC = 2
 
 
-@dataclass(frozen=True)
-class Description:
-    labels: Labels | None = None
-    mean: tuple[float, float, float] | None = None
-    """Like `std`: red first, for pixels scaled to 0..1. By default ImageNet's."""
-    std: tuple[float, float, float] | None = None
-    channels: Literal["rgb", "bgr"] | None = None
-    output_name: str | None = None
-
-    def __post_init__(self) -> None:
-        for name, values in (("mean", self.mean), ("std", self.std)):
-            if values is not None and (len(values) != 3 or max(map(abs, values)) > _MAX_STATISTIC):
-                raise InputError(f"The {name} is {values}. Give three values for pixels in 0..1: divide by 255.")
-        if self.channels not in (None, "rgb", "bgr"):
-            raise InputError(f"The channels are {self.channels!r}. Give rgb or bgr.")
-
-    @property
-    def classes(self) -> Labels:
-        if self.labels is None:
-            raise InputError("Name the model's classes with --labels: a file with one a line, or a scheme such as voc.")
-        return self.labels
-
-    def card(self, size: Size | None, frames: Frames | None) -> Card:
-        if size is None and frames is None:
-            raise InputError("Say what size of frame the network sees, with --size WxH.")
-        spec = Input(size or size_of(frames[0].frame_bgr), channels=self.channels or "rgb")  # type: ignore[index]
-        mean, std = spec.ordered(self.mean or IMAGENET_MEAN), spec.ordered(self.std or IMAGENET_STD)
-        return Card(self.classes, Input(spec.size, channels=spec.channels, mean=mean, std=std))
+def described_card(request: Request, fixed_size: Size | None = None) -> Card:
+    """Return the card as far as the user has described it. Its size is by default that of the first frame of data."""
+    description = request.description
+    heads = description.head_cards()
+    size = description.size or fixed_size
+    if size is not None:
+        return Card(heads, description.input_at(size))
+    data = ExportData.of(request, Card(heads, Input(Size(1, 1))), has_own_labels=False)
+    if data.choice.is_empty():
+        raise InputError(f"Say what size of frame the network sees, with {option('size', 'WxH')}.")
+    return Card(heads, description.input_at(size_of(data.to_check()[0].frame_bgr)))
 
 
-def model_labels(name_or_file: str) -> Labels:
-    if name_or_file.lower() in SCHEMES or not Path(name_or_file).is_file():
-        return find_scheme(name_or_file).labels
-    return read_model_classes(Path(name_or_file))
+def try_out(card: Card, run: Callable[[NDArray[np.float32]], Outputs], file: Path | None) -> tuple[Card, list[str]]:
+    """Find how each head is read, and the least padding at which they all line up with the frame.
 
-
-def try_out(
-    card: Card,
-    run: Callable[[NDArray[np.float32]], Mapping[str, NDArray[Any]]],
-    output_name: str | None,
-    source: Literal["torch", "onnx"],
-) -> Card:
-    """With how the model's answer is read, and with the least padding at which that answer lines up with the frame.
-
-    At other sizes a network with skip connections fails, and one without rounds its output's size. Stretching that
-    output back would move every edge.
+    At other sizes a network with skip connections fails, and one without rounds its output's size. `file` is the
+    description, for messages. Returns the card, and a note for each output that no head reads.
     """
-    size, errors, ran = card.input.size, [], []
+    size = card.input.size
     frame_bgr = resize_frame(Scenes(Size(480, 360), 1)[0].frame_bgr, size)
-    for stride in sorted({size.rounded_up(each): each for each in reversed(_STRIDES)}.values()):
+    errors = []
+    first_that_ran = None
+    least_strides = {size.rounded_up(stride): stride for stride in reversed(_STRIDES)}
+    for stride in sorted(least_strides.values()):
         spec = replace(card.input, stride=stride)
         try:
             outputs = run(to_pixels(frame_bgr, spec))
         except Exception as error:  # Anything may happen in a user's model.
             errors.append(error)
             continue
-        own = _read_outputs(outputs, len(card.labels), output_name, source)
-        ran.append(replace(card, input=spec, own=own))
-        shape = outputs[own.output or ""].shape
-        height, width = shape[1:3] if own.output_layout == "nhwc" else shape[-2:]
-        if spec.padded_size == (width * (factor := spec.padded_size.width // width), height * factor):
-            return ran[-1]
-    if ran:  # As for a file that has one size, with corners aligned: 513 pixels in and 65 out.
-        return ran[0]
+        found = replace(card, input=spec, heads=_read_heads(card.heads, outputs, file))
+        read = {name for head in found.heads.values() for name in head.outputs}
+        notes = [f"No head reads the output {name}, so it is left out." for name in outputs if name not in read]
+        if all(head.lines_up([outputs[name] for name in head.head_card.outputs]) for head in heads_of(found).values()):
+            return found, notes
+        first_that_ran = first_that_ran or (found, notes)
+    if first_that_ran:  # As for a file that has one size, with corners aligned: 513 pixels in and 65 out.
+        return first_that_ran
     raise InputError(
         f"The model fails on a frame of {size} ({type(errors[0]).__name__}: {first_line(errors[0])}). "
-        "It must take one float tensor of pixels. Check it, or --size."
+        f"It must take one float tensor of pixels. Check it, or {option('size')}."
     ) from errors[0]
 
 
-def _read_outputs(
-    outputs: Mapping[str, NDArray[Any]], classes: int, asked: str | None, source: Literal["torch", "onnx"]
-) -> Own:
-    """Which output holds the scores, and in what form."""
-    listed = ", ".join(f"{name or 'one tensor'} ({array.dtype}, {array.shape})" for name, array in outputs.items())
-    if asked is not None and asked not in outputs:
-        raise InputError(f"The model has no output {asked!r}. It returns: {listed}.")
-    layouts = {name: _layout(array, classes) for name, array in outputs.items() if asked in (None, name)}
-    fitting = [name for name, layout in layouts.items() if layout]
+def _read_heads(heads: Mapping[str, HeadCard], outputs: Outputs, file: Path | None) -> dict[str, HeadCard]:
+    named = {output for head in heads.values() for output in head.outputs}
+    unnamed = [output for output in outputs if output not in named]
+    found: dict[str, HeadCard] = {}
+    for name, head in heads.items():
+        try:
+            found[name] = _read_head(head, outputs, unnamed, file)
+        except InputError as error:
+            if file is None:
+                raise
+            raise InputError(f"{file}, [heads.{name}]: {error}") from error
+        if not all(np.isfinite(outputs[output]).all() for output in found[name].outputs):
+            raise NonFiniteError("The model's scores hold NaN or infinity. Check its weights.")
+    for output, readers in Counter(output for head in found.values() for output in head.outputs).items():
+        if readers > 1:
+            raise InputError(
+                f"{file}: {readers} heads would read {output or 'one tensor'}. {_listing(outputs)} Give each its own."
+            )
+    return found
+
+
+def _read_head(head: HeadCard, outputs: Outputs, unnamed: Sequence[str], file: Path | None) -> HeadCard:
+    """A head that names no output takes the one that fits, or among several the one with a usual name."""
+    labels_key, output_key = (option("labels"), option("output_name")) if file is None else ("`labels`", "`output`")
+    for name in head.outputs:
+        if name not in outputs:
+            raise InputError(f"The model has no output {name!r}. {_listing(outputs)}")
+    fitting = []
+    misfit = "No output is left for it"
+    for names in [head.outputs] if head.outputs else [(name,) for name in unnamed]:
+        try:
+            fitting.append(
+                find_kind(head.kind).recognise(replace(head, outputs=names), [outputs[each] for each in names])
+            )
+        except MisfitError as error:
+            misfit = str(error)
     if not fitting:
-        raise InputError(
-            f"The model returns {listed}. For {classes} classes it must return floats of the shape (1, {classes}, H, W)"
-            f"{' or (1, 1, H, W)' * (classes == 2)}, from before any argmax. Check --labels and --output-name."
-        )
-    main = fitting if len(fitting) == 1 else list(filter(_MAIN_OUTPUT.fullmatch, fitting))
-    if len(main) != 1:
-        raise InputError(f"Several outputs may be the scores: {', '.join(fitting)}. Choose one with --output-name.")
-    scores, layout = outputs[main[0]], layouts[main[0]]
-    assert layout is not None
-    if not np.isfinite(scores).all():
-        raise NonFiniteError("The model's scores hold NaN or infinity. Check its weights.")
-    planes = scores[None] if scores.ndim == 3 else np.moveaxis(scores, -1, 1) if layout == "nhwc" else scores
-    return Own(source, main[0], "probabilities" if _are_probabilities(planes) else "logits", output_layout=layout)
+        raise InputError(f"{_listing(outputs)} {misfit}. Check {labels_key} and {output_key}.")
+    chosen = fitting if len(fitting) == 1 else [each for each in fitting if _MAIN_OUTPUT.fullmatch(each.outputs[0])]
+    if len(chosen) != 1:
+        candidates = ", ".join(each.outputs[0] for each in fitting)
+        raise InputError(f"Several outputs may be the scores: {candidates}. Choose one with {output_key}.")
+    return chosen[0]
 
 
-def _layout(array: NDArray[Any], classes: int) -> Literal["nchw", "nhwc"] | None:
-    widths: Sequence[int] = (classes, 1) if classes == 2 else (classes,)
-    if array.dtype.kind != "f" or array.ndim not in (3, 4) or len(array) != 1:
-        return None
-    if array.ndim == 3:
-        return "nchw" if classes == 2 else None
-    if array.shape[1] in widths and min(array.shape[2:]) > 1:
-        return "nchw"
-    return "nhwc" if array.shape[3] in widths and min(array.shape[1:3]) > 1 else None
-
-
-def _are_probabilities(planes: NDArray[Any]) -> bool:
-    """Read as logits, one channel from a sigmoid would make every pixel the second class."""
-    in_range = planes.min() >= 0 and planes.max() <= 1 + 1e-5
-    return bool(in_range and (planes.shape[1] == 1 or np.allclose(planes.sum(axis=1), 1, atol=1e-3)))
+def _listing(outputs: Outputs) -> str:
+    listed = ", ".join(f"{name or 'one tensor'} ({array.dtype}, {array.shape})" for name, array in outputs.items())
+    return f"The model returns {listed or 'no tensor'}."

@@ -1,55 +1,73 @@
 """Tunes an earlier export, as on the vehicle's computer."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ads.artifact.folder import publish, require_replaceable
-from ads.artifact.model_file import GRAPH_NAME, WEIGHTS_NAME, ModelFile, list_variants
-from ads.base import files
+from ads.artifact.folder import CHECKPOINT_NAME, is_export, list_variants, publish, require_replaceable
+from ads.artifact.model_file import GRAPH_NAME, WEIGHTS_NAME, ModelFile
+from ads.base.arguments import option
 from ads.base.errors import InputError
-from ads.base.progress import Progress, silent
-from ads.export import pipeline
-from ads.export.self_test import finish
+from ads.base.progress import Progress
+from ads.export.data import ExportData
+from ads.export.outcome import ExportReport
+from ads.export.request import Request
+from ads.export.self_test import with_self_test
+from ads.export.sources.registry import SOURCE_OPTIONS
 from ads.export.tune.tuner import tune
 from ads.runtimes.adapter import Settings
 from ads.serve.loading import open_model
 
+_SETTLED_OPTIONS = ("size", "camera", "scores", "nms", "nms_iou", "score_threshold", "fp16", "int8")
 
-def read_export(source: Path) -> list[ModelFile]:
-    found = [ModelFile.read(path) for path in list_variants(source)]
+
+def is_earlier_export(request: Request) -> bool:
+    """A folder that also holds a checkpoint stands for that."""
+    return request.path is not None and not (request.path / CHECKPOINT_NAME).exists() and is_export(request.path)
+
+
+def tune_earlier_export(request: Request, progress: Progress) -> ExportReport:
+    """An FP16 file is copied as it is. So are the source's files, where they came along."""
+    path = Path(request.source)
+    if not request.tune:
+        raise InputError(
+            f"{path} is an export already. Give the file that it was made from, or add {option('tune', True)}."
+        )
+    request.refuse((*SOURCE_OPTIONS, *_SETTLED_OPTIONS), f"was settled when {path} was exported. Leave it out.")
+    untuned = _read_untuned(path)
+    first = untuned[0]
+    if request.folder.resolve() == first.path.parent.resolve():
+        raise InputError(
+            f"Tuning would replace the untuned files in {first.path.parent}, which each tuning starts from. "
+            f"Change {option('folder')}."
+        )
+    frames = ExportData.of(request, first.card, has_own_labels=True).to_check()
+    source_files = {}
+    for name in (WEIGHTS_NAME, GRAPH_NAME):
+        with suppress(InputError):
+            source_files[name] = first.read_source(name)
+    require_replaceable(request.folder, [file.card.variant for file in untuned], source_files)
+
+    report = ExportReport()
+    for file in untuned:
+        variant = file.card.variant
+        file = replace(file, path=request.folder / f"{variant}.onnx")
+        if variant != "fp16":
+            with open_model(file, request.tuned_runtime, Settings(1)) as model:
+                model.self_test()  # Or a runtime that is wrong here would vouch for itself.
+            file = with_self_test(tune(file, request, frames, progress))
+        report.files[variant] = file
+    report.note_renamed(publish(list(report.files.values()), source_files))
+    return report
+
+
+def _read_untuned(path: Path) -> list[ModelFile]:
+    found = [ModelFile.read(each) for each in list_variants(path)]
     for file in found:
         if file.card.tuning is not None:
-            raise InputError(f"{file.path} is tuned already. Give the export that was made without --tune.")
+            raise InputError(f"{file.path} is tuned already. Give the export that was made without {option('tune')}.")
         if file is not found[0] and not file.card.has_same_source(found[0].card):
             raise InputError(f"{file.path} and {found[0].path} are not variants of one model. Name one of them.")
     if all(file.card.variant == "fp16" for file in found):
         raise InputError(f"{found[0].path} is for GPUs, and tuning is for CPUs. Give fp32.onnx or int8.onnx.")
     return found
-
-
-def tune_export(
-    found: list[ModelFile], folder: Path, request: pipeline.Request, progress: Progress = silent
-) -> pipeline.Exported:
-    """An FP16 file is copied as it is. So are the reference files, where they came along."""
-    assert request.tune is not None
-    card, source = found[0].card, found[0].path.parent
-    frames = pipeline.frames_to_check(card, folder, replace(request, camera=card.input.camera))
-    if folder.resolve() == source.resolve():
-        raise InputError(
-            f"Tuning would replace the untuned files in {source}, which each tuning starts from. Change -o."
-        )
-    assert card.export is not None
-    kept = {}
-    for name, sha256 in ((WEIGHTS_NAME, card.export.weights_sha256), (GRAPH_NAME, card.export.graph_sha256)):
-        if (source / name).is_file() and files.sha256(content := files.read_bytes(source / name)) == sha256:
-            kept[name] = content
-    require_replaceable(folder, [file.card.variant for file in found], kept)
-    made = {}
-    for file in found:
-        variant = file.card.variant
-        made[variant] = file = replace(file, path=folder / f"{variant}.onnx")
-        if variant != "fp16":
-            with open_model(file, request.tune.check(), Settings(1)) as model:
-                model.self_test()  # Or a runtime that is wrong here would vouch for itself.
-            made[variant] = finish(tune(file, request.tune, frames, request.min_agreement, progress))
-    return pipeline.Exported(made, frames, "the untuned file", {}, {}, [], publish(list(made.values()), kept))

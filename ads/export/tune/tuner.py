@@ -1,119 +1,122 @@
 """From a finished file to one that is proved to be the same model, and no slower."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from statistics import median
+from collections.abc import Callable
+from dataclasses import replace
 
 import cv2
+import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common
 
 from ads.artifact.model_file import ModelFile
-from ads.base.errors import CheckFailedError, InputError
+from ads.base.errors import CheckFailedError
 from ads.base.progress import Progress, tracked
 from ads.datasets.dataset import Frames, Sample
 from ads.export.assemble import as_file
-from ads.export.tune.choices import Plan
-from ads.export.tune.search import Arena, search
-from ads.export.verify import compare
-from ads.graph.builder import array_of, name_of, tidy, upstream_of
-from ads.heads.parity import Parity
+from ads.export.request import Request
+from ads.export.tune.choices import INPUT_PART, Choices
+from ads.export.tune.search import Comparison, Search
+from ads.graph.builder import array_of, name_of, upstream_of
+from ads.graph.layers import name_layers
+from ads.heads.registry import for_scoring
 from ads.imaging.images import resize_frame
-from ads.runtimes import registry
+from ads.measure.checks import check_parity, misses
+from ads.measure.evaluate import compare
 from ads.runtimes.adapter import Settings
-from ads.runtimes.runtime import Runtime
 from ads.runtimes.saturation import exact_runtimes
 from ads.serve.loading import open_model
-from ads.spec.card import Tuning
+from ads.spec.origin import Tuning
+from ads.spec.precision import effective_precision
 from ads.system import processor
-
-RUNTIMES = ("onnxruntime", "openvino")
-
-
-@dataclass(frozen=True)
-class TuneRequest:
-    runtime: str
-    threads: int | None = None
-
-    def check(self) -> Runtime:
-        if self.runtime not in RUNTIMES:
-            raise InputError(f"Tuning is for the CPU runtimes. Give --runtime {' or '.join(RUNTIMES)}.")
-        (runtime := registry.find(self.runtime)).require()
-        return runtime
 
 
 def tune(
     untuned: ModelFile,
-    request: TuneRequest,
+    request: Request,
     frames: Frames,
-    min_agreement: float,
     progress: Progress,
     check: Callable[[ModelFile], object] = lambda file: None,
 ) -> ModelFile:
     """`check` may refuse a file with `CheckFailedError`. If nothing both holds and gains, the graph stays as it was."""
-    model, settings = read_graph(untuned), Settings(processor.thread_count(request.threads))
+    model = read_graph(untuned)
+    settings = Settings(processor.thread_count(request.threads))
     frame_bgr = resize_frame(frames[0].frame_bgr, untuned.card.input.frame_size)
-    arena = Arena(untuned, model, request.check(), settings, frame_bgr, progress)
-    fastest = search(arena)
-    for plan in _retreats(fastest, model.graph):
-        file = arena.build(plan)
-        with suppress(CheckFailedError):  # On to the next plan. The last is empty, and has nothing to prove.
-            agreement = _prove(untuned, file, frames, min_agreement, settings, progress) if plan else 1.0
-            # A fresh duel, since the winner of many may only have been lucky.
-            with arena.open(untuned) as holder, arena.open(file) as challenger:
-                result, in_use = arena.duel(holder, challenger), holder.in_use
-            if plan and result.is_won:
-                check(file)
-            break
-    untuned_ms, kept = median(result.holder_ms), plan if result.is_won else Plan()
-    record = Tuning(
-        request.runtime,
-        in_use.version,
-        processor.processor_name(),
-        tuple(processor.features()),
-        settings.threads,
-        kept.choices(),
-        tuple(name for name in fastest.choices() if name not in plan.choices()),
-        agreement if kept else 1.0,
-        round(untuned_ms, 2),
-        round(untuned_ms / result.gain if kept else untuned_ms, 2),
-    )
-    return as_file(kept.applied(model), replace(untuned.card, tuning=record), untuned.path)
+    search = Search(untuned, model, request.tuned_runtime, settings, frame_bgr)
+    fastest = search.fastest(progress)
+    with search.open(Choices()) as plain:
+        record = Tuning(
+            runtime=search.runtime.name,
+            version=plain.in_use.version,
+            processor=processor.processor_name(),
+            features=tuple(processor.features()),
+            threads=settings.threads,
+            choices={},
+            given_up=tuple(fastest.in_words()),
+            agreement=1.0,
+            untuned_ms=0.0,
+            tuned_ms=0.0,
+        )
+        for choices in _retreats(fastest, model.graph):
+            tuned = search.build(choices)
+            try:
+                agreement = _prove(untuned, tuned, frames, request.min_agreement, settings, progress)
+                with open_model(tuned, search.runtime, settings) as candidate:
+                    comparison = Comparison(*search.time(plain, candidate))  # The winner of many may have been lucky.
+                if comparison.candidate_wins:
+                    check(tuned)
+            except CheckFailedError:
+                continue
+            record = replace(record, given_up=tuple(fastest.without(choices.in_words()).in_words()))
+            if not comparison.candidate_wins:
+                break
+            record = replace(record, choices=choices.in_words(), agreement=agreement)
+            return _recorded(search, choices, record, float(np.median(comparison.best_ms)), comparison.gain)
+        return _recorded(search, Choices(), record, float(np.median(search.time(plain))), gain=1.0)
+
+
+def _recorded(search: Search, choices: Choices, record: Tuning, untuned_ms: float, gain: float) -> ModelFile:
+    record = replace(record, untuned_ms=round(untuned_ms, 2), tuned_ms=round(untuned_ms / gain, 2))
+    card = replace(search.untuned.card, tuning=record)
+    return as_file(choices.applied(search.model, card), card, search.untuned.path)
 
 
 def read_graph(file: ModelFile) -> ir.Model:
     model = ir.from_proto(onnx.ModelProto.FromString(file.content))
     common.ShapeInferencePass(strict_mode=False)(model)
-    for node in model.graph:  # As users know each layer from the checkpoint.
-        if node.op_type == "Conv" and not file.card.quantisation and (weights := node.inputs[1]) and weights.name:
-            node.name = weights.name.removesuffix(".weight")
-    tidy(model)
+    name_layers(model)
     return model
 
 
-def _retreats(plan: Plan, graph: ir.Graph) -> Iterator[Plan]:
-    """Ever safer plans. Winograd's rounding depends on the place in the tile, so it can break a tie in a pool."""
+def _retreats(fastest: Choices, graph: ir.Graph) -> list[Choices]:
+    """List ever safer choices. Winograd's rounding varies within a tile, so it can break a tie in a pool."""
     # An unpool compares two tensors, where the check for NaN compares with a constant.
     deciding = upstream_of(graph, lambda node: node.op_type in ("Equal", "Less") and array_of(node.inputs[1]) is None)
-    plans = plan, plan.without({"input", *map(name_of, deciding)}), plan.without({"input", *plan.layers}), Plan()
-    return (each for place, each in enumerate(plans) if each not in plans[:place])
+    retreats: list[Choices] = []
+    for given_up in (set(), {INPUT_PART, *map(name_of, deciding)}, {INPUT_PART, *fastest.layers}):
+        choices = fastest.without(given_up)
+        if choices and choices not in retreats:
+            retreats.append(choices)
+    return retreats
 
 
 def _prove(
     untuned: ModelFile, tuned: ModelFile, frames: Frames, min_agreement: float, settings: Settings, progress: Progress
 ) -> float:
-    """The lowest agreement on any runtime here. An overexposed frame has flat parts, and so ties."""
+    """Return the lowest agreement of any head on any runtime here. An overexposed frame has flat parts, and so ties."""
     samples = [*frames, Sample("overexposed", cv2.convertScaleAbs(frames[0].frame_bgr, alpha=2))]
-    parities: list[Parity] = []
+    heads = for_scoring(untuned.card)
+    lowest = 1.0
     for runtime in exact_runtimes(untuned):
+        checked = tracked(samples, f"Checking the tuned graph on {runtime.name}", progress)
         with (
-            open_model(untuned.for_scoring(), runtime, settings) as reference,
-            open_model(tuned.for_scoring(), runtime, settings) as candidate,
+            open_model(untuned, runtime, settings, heads) as reference,
+            open_model(tuned, runtime, settings, heads) as candidate,
         ):
-            stage = f"Checking the tuned graph on {runtime.name}"
-            parities.append(compare(reference, {"": candidate}, tracked(samples, stage, progress))[0][""])
-        if missed := parities[-1].shortfalls(min_agreement):
-            raise CheckFailedError(missed[0])
-    return min(parity.agreement for parity in parities)
+            found = compare(reference, {"tuned": candidate}, checked, effective_precision(untuned.card.variant))
+        for likeness in found["tuned"].values():
+            missed = misses(check_parity(likeness.parity, min_agreement))
+            if missed:
+                raise CheckFailedError(missed[0])
+            lowest = min(lowest, likeness.parity.agreement)
+    return lowest

@@ -3,38 +3,53 @@
 import numpy as np
 import onnx_ir as ir
 
-from ads.graph.builder import Builder, array_of, made_by, name_of, shape_of
+from ads.graph.builder import Builder, array_of, has_static_shape, input_of, made_by, name_of, shape_of
 
 
 def drop_dead_taps(model: ir.Model) -> None:
     for node in [node for node in model.graph if node.op_type == "Conv" and _is_centred(node)]:
-        # Under INT8 the integers are cut, and their scales stay.
-        holder, place = (quantised, 0) if (quantised := made_by(node.inputs[1], "DequantizeLinear")) else (node, 1)
-        if (weights := array_of(stored := holder.inputs[place])) is None or stored is None:
-            continue
-        dilations, radii = np.array(node.attributes.get_ints("dilations", ())), np.array(weights.shape[2:]) // 2
-        live = np.minimum(radii, (np.array(shape_of(node.inputs[0])[2:]) - 1) // dilations)
-        if (live == radii).all() or len(stored.uses()) > 1 or (quantised and len(quantised.successors()) > 1):
-            continue
-        rows, columns = map(slice, radii - live, radii + live + 1)
-        kept = weights[:, :, rows, columns].copy()
-        holder.replace_input_with(place, cut := Builder(model.graph).constant(kept))
-        cut.name = model.graph.initializers.pop(name_of(stored)).name
-        if quantised:
-            quantised.outputs[0].shape = ir.Shape(kept.shape)
-        for name, values in (
-            ("kernel_shape", kept.shape[2:]),
-            ("pads", np.tile(live * dilations, 2)),
-            ("dilations", np.where(live, dilations, 1)),
-        ):
-            node.attributes[name] = ir.AttrInt64s(name, list(map(int, values)))
+        _drop_from(model.graph, node)
+
+
+def _drop_from(graph: ir.Graph, node: ir.Node) -> None:
+    # Under INT8 the integers are cut, and their scales stay.
+    dequantiser = made_by(node.inputs[1], "DequantizeLinear")
+    stored = input_of(dequantiser) if dequantiser else input_of(node, 1)
+    weights = array_of(stored)
+    is_shared = len(stored.uses()) > 1 or (dequantiser is not None and len(dequantiser.successors()) > 1)
+    if weights is None or is_shared:
+        return
+    dilations = np.array(node.attributes.get_ints("dilations", ()))
+    radii = np.array(weights.shape[2:]) // 2
+    plane = np.array(shape_of(node.inputs[0])[2:])
+    live_radii = np.minimum(radii, (plane - 1) // dilations)
+    if (live_radii == radii).all():
+        return
+    rows, columns = map(slice, radii - live_radii, radii + live_radii + 1)
+    kept = weights[:, :, rows, columns].copy()
+    cut = Builder(graph).constant(kept)
+    if dequantiser:
+        dequantiser.replace_input_with(0, cut)
+        dequantiser.outputs[0].shape = ir.Shape(kept.shape)
+    else:
+        node.replace_input_with(1, cut)
+    cut.name = graph.initializers.pop(name_of(stored)).name
+    for name, values in (
+        ("kernel_shape", kept.shape[2:]),
+        ("pads", np.tile(live_radii * dilations, 2)),
+        ("dilations", np.where(live_radii > 0, dilations, 1)),
+    ):
+        node.attributes[name] = ir.AttrInt64s(name, list(map(int, values)))
 
 
 def _is_centred(node: ir.Node) -> bool:
-    shapes = [None if value is None else value.shape for value in node.inputs[:2]]
+    """Return whether a convolution is dilated, and padded so that its middle tap lies on the output's cell."""
     dilations = np.array(node.attributes.get_ints("dilations", (1, 1)))
-    if dilations.max() == 1 or not all(shape is not None and shape.is_static() and len(shape) == 4 for shape in shapes):
+    if dilations.max() == 1:
         return False
-    reach = (np.array(shape_of(node.inputs[1])[2:]) - 1) * dilations
-    is_odd = all(side % 2 for side in shape_of(node.inputs[1])[2:])
+    if not all(has_static_shape(value) and len(shape_of(value)) == 4 for value in (input_of(node), input_of(node, 1))):
+        return False
+    kernel = np.array(shape_of(node.inputs[1])[2:])
+    reach = (kernel - 1) * dilations
+    is_odd = all(side % 2 == 1 for side in kernel)
     return is_odd and np.array_equal(node.attributes.get_ints("pads", ()), np.tile(reach // 2, 2))

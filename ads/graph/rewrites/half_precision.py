@@ -1,23 +1,28 @@
-"""Makes a float network compute in FP16, between an FP32 input and an FP32 output."""
+"""Makes a float network compute in FP16, between an FP32 input and FP32 outputs."""
 
 import numpy as np
 import onnx_ir as ir
 
-from ads.graph.builder import Builder, array_of, tidy
+from ads.graph.builder import Builder, array_of, shape_of, tidy, typed
 
-_FLOAT, _HALF = ir.DataType.FLOAT, ir.DataType.FLOAT16
+_FLOAT = ir.DataType.FLOAT
+_HALF = ir.DataType.FLOAT16
+_MAX_HALF = 65504
 
 
 def to_half_precision(model: ir.Model) -> None:
-    graph, build = model.graph, Builder(model.graph)
-    pixels, logits = graph.inputs[0], graph.outputs[0]
-    nodes, users = list(graph), list(pixels.uses())
-    for node in nodes:
+    graph = model.graph
+    build = Builder(graph)
+    pixels = graph.inputs[0]
+    users = list(pixels.uses())
+    for node in list(graph):
         # ONNX has Resize's scales in FP32 whatever the data are.
-        for place, value in enumerate(node.inputs[:1] if node.op_type == "Resize" else node.inputs):
-            if (array := array_of(value)) is not None and array.dtype == np.float32:
-                finite = np.where(np.isinf(array), array, array.clip(-65504, 65504))
-                node.replace_input_with(place, build.constant(finite.astype(np.float16)))
+        inputs = node.inputs[:1] if node.op_type == "Resize" else node.inputs
+        for place, value in enumerate(inputs):
+            array = array_of(value)
+            if array is not None and array.dtype == np.float32:
+                clipped = np.where(np.isinf(array), array, array.clip(-_MAX_HALF, _MAX_HALF))
+                node.replace_input_with(place, build.constant(clipped.astype(np.float16)))
         if node.op_type == "Cast" and node.attributes.get_int("to") == _FLOAT:
             node.attributes["to"] = ir.AttrInt64("to", _HALF)
         for output in node.outputs:
@@ -26,6 +31,6 @@ def to_half_precision(model: ir.Model) -> None:
     halved = build("Cast", pixels, to=_HALF)
     for node, place in users:
         node.replace_input_with(place, halved)
-    graph.outputs[0] = widened = build("Cast", logits, to=_FLOAT)
-    widened.type, widened.shape = ir.TensorType(_FLOAT), logits.shape
+    for place, logits in enumerate(list(graph.outputs)):
+        graph.outputs[place] = typed(build("Cast", logits, to=_FLOAT), _FLOAT, shape_of(logits))
     tidy(model)

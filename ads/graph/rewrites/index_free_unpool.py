@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from ads.graph.builder import Builder, array_of, input_of, made_by, replace, shape_of
+from ads.graph.builder import Builder, array_of, attributes_of, input_of, made_by, replace, shape_of
 from ads.graph.rewrites.unpooling import find_unpools
 
 
@@ -32,8 +32,15 @@ class Windows:
         def pair(name: str, default: int) -> tuple[int, ...]:
             return tuple(pool.attributes.get_ints(name, (default, default)))[:2]
 
-        planes = (shape_of(value)[2:] for value in (pool.inputs[0], pool.outputs[0]))
-        return cls(pool, *planes, pair("kernel_shape", 1), pair("strides", 1), pair("dilations", 1), pair("pads", 0))  # type: ignore[call-arg]
+        return cls(
+            pool,
+            plane=shape_of(pool.inputs[0])[2:],
+            pooled=shape_of(pool.outputs[0])[2:],
+            kernel=pair("kernel_shape", 1),
+            strides=pair("strides", 1),
+            dilations=pair("dilations", 1),
+            origin=pair("pads", 0),
+        )
 
     @property
     def overlap(self) -> bool:
@@ -51,7 +58,7 @@ class Windows:
         return build.fit(build("Resize", pooled, None, scales, **settings), self._covered, self.origin, self.plane)
 
     def ranks(self, build: Builder) -> ir.Value:
-        """Each cell's rank, or 0 outside every window. The runtime tiles it once, so the file stays small."""
+        """Return each cell's rank, or 0 outside every window. The runtime tiles it once, so the file stays small."""
         tile = np.zeros(self.strides, np.float32)
         cells = tile[:: self.dilations[0], :: self.dilations[1]][: self.kernel[0], : self.kernel[1]]
         cells[:] = np.arange(cells.size, 0, -1).reshape(cells.shape)
@@ -68,7 +75,10 @@ def lower_to_index_free(model: ir.Model) -> None:
     chosen_cells: dict[ir.Node, ir.Value] = {}
     for unpool in find_unpools(model.graph):
         pool = pool_behind(unpool)
-        if pool is None or (windows := Windows.of(pool)).overlap:
+        if pool is None:
+            continue
+        windows = Windows.of(pool)
+        if windows.overlap:
             continue
         if pool not in chosen_cells:
             chosen_cells[pool] = _chosen_cells(build, windows)
@@ -77,26 +87,28 @@ def lower_to_index_free(model: ir.Model) -> None:
 
 
 def _chosen_cells(build: Builder, windows: Windows) -> ir.Value:
-    pool, ranks = windows.pool, windows.ranks(build)
+    pool = windows.pool
+    ranks = windows.ranks(build)
     is_maximum = _one_where_equal(build, input_of(pool), windows.spread(build, pool.outputs[0]))
-    attributes = {name: attribute.value for name, attribute in pool.attributes.items()}
-    winners = build("MaxPool", build("Mul", is_maximum, ranks), **attributes)
+    winners = build("MaxPool", build("Mul", is_maximum, ranks), **attributes_of(pool))
     return _one_where_equal(build, windows.spread(build, winners), ranks)
 
 
 def _one_where_equal(build: Builder, first: ir.Value, second: ir.Value) -> ir.Value:
-    """To multiply by. ONNX Runtime's `Where` takes five times as long."""
+    """Return a mask of ones and zeros to multiply by. ONNX Runtime's `Where` takes five times as long."""
     return build("Cast", build("Equal", first, second), to=ir.DataType.FLOAT)
 
 
 def pool_behind(unpool: ir.Node) -> ir.Node | None:
-    """The MaxPool whose own indices `unpool` uses, on a tensor of the shape that it pooled."""
+    """Return the MaxPool whose own indices `unpool` uses, on a tensor of the shape that it pooled."""
     indices = input_of(unpool, 1)
     subtracted = np.zeros(1, np.int64)
     if sub := made_by(indices, "Sub"):  # The exporter drops it when there is one plane.
-        if (constant := array_of(sub.inputs[1])) is None:
+        constant = array_of(sub.inputs[1])
+        if constant is None:
             return None
-        indices, subtracted = input_of(sub), constant
+        indices = input_of(sub)
+        subtracted = constant
     pool = made_by(indices, "MaxPool")
     if pool is None or shape_of(pool.inputs[0]) != shape_of(unpool.outputs[0]):
         return None

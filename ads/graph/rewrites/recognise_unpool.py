@@ -5,7 +5,7 @@ indices: it is unpooling if every value lands in the cell that its pool named, a
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,8 @@ def recognise_unpooling(model: ir.Model) -> None:
         except _NotUnpoolingError:
             continue
         indices = build("Sub", pool.outputs[1], _plane_starts(pool))
-        indices.dtype, indices.shape = ir.DataType.INT64, values.shape
+        indices.dtype = ir.DataType.INT64
+        indices.shape = values.shape
         unpool = ir.node(UNPOOL, [values, indices], {"output_size": shape_of(result)[2:]}, domain=DOMAIN)
         model.graph.append(unpool)
         model.opset_imports[DOMAIN] = 1
@@ -40,25 +41,39 @@ def recognise_unpooling(model: ir.Model) -> None:
 
 
 def _as_unpooling(node: ir.Node) -> tuple[ir.Node, ir.Value, ir.Value]:
-    """The pool, the values that are unpooled, and the result."""
+    """Return the pool, the values that are unpooled and the result, or raise `_NotUnpoolingError`."""
     indices = _Indices()
     targets = indices.evaluate(input_of(node, 1))
-    if (pool := indices.pool) is None or node.attributes.get_string("reduction", "none") != "none":
+    pool = indices.pool
+    if pool is None or node.attributes.get_string("reduction", "none") != "none":
         raise _NotUnpoolingError
-    if node.op_type != "MaxUnpool":
-        cells = shape_of(node.inputs[0])
-        if _Indices().evaluate(input_of(node)).any():
-            raise _NotUnpoolingError
-        if node.op_type == "ScatterElements" and node.attributes.get_int("axis", 0) in (-1, len(cells) - 1):
-            targets = targets + cells[-1] * np.arange(math.prod(cells[:-1])).reshape(*cells[:-1], 1)
-        elif len(cells) != 1:
-            raise _NotUnpoolingError
-    sources = _reshaped_from(input_of(node, 0 if node.op_type == "MaxUnpool" else 2))
-    values = next((each for each in sources if shape_of(each) == shape_of(pool.outputs[1])), None)
-    result = next((each for each in _reshaped_to(node.outputs[0]) if shape_of(each) == shape_of(pool.inputs[0])), None)
+    if node.op_type == "MaxUnpool":
+        updates = input_of(node)
+    else:
+        updates = input_of(node, 2)
+        targets = _flat_targets(node, targets)
+    values = _first_with_shape(_reshaped_from(updates), shape_of(pool.outputs[1]))
+    result = _first_with_shape(_reshaped_to(node.outputs[0]), shape_of(pool.inputs[0]))
     if values is None or result is None or not np.array_equal(targets.ravel(), indices.made_up.ravel()):
         raise _NotUnpoolingError
     return pool, values, result
+
+
+def _flat_targets(scatter: ir.Node, targets: NDArray[Any]) -> NDArray[Any]:
+    """Return the cells that a scatter into zeros writes, as indices into its flattened output."""
+    shape = shape_of(scatter.inputs[0])
+    if _Indices().evaluate(input_of(scatter)).any():
+        raise _NotUnpoolingError
+    if scatter.op_type == "ScatterElements" and scatter.attributes.get_int("axis", 0) in (-1, len(shape) - 1):
+        row_starts = shape[-1] * np.arange(math.prod(shape[:-1])).reshape(*shape[:-1], 1)
+        return targets + row_starts
+    if len(shape) != 1:
+        raise _NotUnpoolingError
+    return targets
+
+
+def _first_with_shape(values: Iterable[ir.Value], shape: tuple[int, ...]) -> ir.Value | None:
+    return next((value for value in values if shape_of(value) == shape), None)
 
 
 class _Indices:
@@ -68,7 +83,8 @@ class _Indices:
     made_up: NDArray[np.int64]
 
     def evaluate(self, value: ir.Value) -> NDArray[Any]:
-        if (constant := array_of(value)) is not None:
+        constant = array_of(value)
+        if constant is not None:
             return constant
         node = value.producer()
         if node is None or node.domain or (node.op_type == "MaxPool" and value.index() == 0):
@@ -90,7 +106,8 @@ class _Indices:
         if self.pool not in (None, node) or node.attributes.get_string("auto_pad", "NOTSET").startswith("SAME"):
             raise _NotUnpoolingError
         within = np.random.default_rng(0).integers(shape[2] * shape[3], size=shape_of(node.outputs[1]))
-        self.pool, self.made_up = node, _plane_starts(node) + within
+        self.pool = node
+        self.made_up = _plane_starts(node) + within
         return self.made_up
 
 

@@ -25,19 +25,20 @@ class Rows:
 
     @classmethod
     def joined(cls, build: Builder, bands: Sequence[ir.Value], count: int, channels: int, *order: Places) -> "Rows":
-        """From matrices with `count` rows in all."""
+        """Join matrices that have `count` rows in all, and add the row of zeros."""
         return cls(build("Concat", *bands, np.zeros((1, channels), np.float32), axis=0), count, *order)
 
     def gather(self, build: Builder, ys: Places, xs: Places) -> ir.Value:
-        """The shape that `ys` and `xs` broadcast to, and then the channels.
+        """Return the pixels at `ys` and `xs`, in the shape that those broadcast to, with the channels last.
 
         The runtime works the indices out when it loads the file, which thus holds nothing as large as a plane.
         """
-        parts = (
-            np.where((at >= 0) & (at < len(order)), order.take(at, mode="clip"), self.zeros).astype(np.int32)
-            for at, order in ((ys, self.by_y), (xs, self.by_x))
-        )
-        return build("Gather", self.matrix, build("Min", build("Add", *parts), np.int32(self.zeros)), axis=0)
+        rows = build("Add", self._offsets(self.by_y, ys), self._offsets(self.by_x, xs))
+        return build("Gather", self.matrix, build("Min", rows, np.int32(self.zeros)), axis=0)
+
+    def _offsets(self, order: Places, places: Places) -> NDArray[np.int32]:
+        is_inside = (places >= 0) & (places < len(order))
+        return np.where(is_inside, order.take(places, mode="clip"), self.zeros).astype(np.int32)
 
 
 class Layouts:
@@ -51,13 +52,15 @@ class Layouts:
         if planes not in self._rows:
             _, channels, height, width = shape_of(planes)
             matrix = self.build("Reshape", self.build("Transpose", planes, perm=[0, 2, 3, 1]), [-1, channels])
-            order = np.arange(height) * width, np.arange(width)
-            self._rows[planes] = Rows.joined(self.build, [matrix], height * width, channels, *order)
+            by_y = np.arange(height) * width
+            by_x = np.arange(width)
+            self._rows[planes] = Rows.joined(self.build, [matrix], height * width, channels, by_y, by_x)
         return self._rows[planes]
 
     def replace(self, planes: ir.Value, rows: Rows) -> None:
-        """The way back to planes is dropped by `tidy`, unless some reader needs it."""
+        """Compute `planes` from `rows`. `tidy` drops the way back to planes, unless some reader needs it."""
         height, width = shape_of(planes)[2:]
         pixels = rows.gather(self.build, np.arange(height)[None, :, None], np.arange(width))
-        replace(planes, restored := self.build("Transpose", pixels, perm=[0, 3, 1, 2]))
+        restored = self.build("Transpose", pixels, perm=[0, 3, 1, 2])
+        replace(planes, restored)
         self._rows[restored] = rows

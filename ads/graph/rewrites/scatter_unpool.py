@@ -8,14 +8,15 @@ from ads.graph.rewrites.unpooling import find_unpools
 
 
 def lower_to_scatter(model: ir.Model) -> None:
-    """Where overlapping windows name the same cell, the last value wins, as in PyTorch on the CPU.
+    """Lower every unpooling. Where overlapping windows name one cell, the last value wins, as in PyTorch on the CPU.
 
     ONNX leaves the order of a plain scatter open. So the highest position is scattered, and gathered from.
     """
     build = Builder(model.graph)
     for unpool in find_unpools(model.graph):
         batch, channels, height, width = shape_of(unpool.outputs[0])
-        planes, count = batch * channels, int(np.prod(shape_of(unpool.inputs[0])[2:]))
+        planes = batch * channels
+        count = int(np.prod(shape_of(unpool.inputs[0])[2:]))
         values, indices = (build("Reshape", value, [planes, count]) for value in unpool.inputs)
         positions = build("Expand", build("Range", 1, count + 1, 1), [planes, count])
         nowhere = build("Expand", 0, [planes, height * width])

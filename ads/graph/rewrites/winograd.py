@@ -3,16 +3,16 @@
 Each tile of the output costs (tile + 2)^2 multiplications for a pair of channels, where the direct form has 9 tile^2.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from ads.graph.builder import Builder, array_of, input_of, name_of, shape_of
+from ads.graph.builder import Builder, array_of, attributes_of, has_static_shape, input_of, name_of, shape_of
 from ads.graph.rewrites.rows import Layouts, Places, Rows
 
 _POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 0.5, -2)}
@@ -30,19 +30,22 @@ class Form:
     """ONNX Runtime repacks a batched product's second factor on every call, so that should be the smaller one."""
 
     def __str__(self) -> str:
-        return (
-            f"Winograd {self.tile}x{self.tile}, {self.band_tiles} tiles at a time"
-            + ", weights first" * self.weights_first
-        )
+        text = f"Winograd {self.tile}x{self.tile}, {self.band_tiles} tiles at a time"
+        return f"{text}, weights first" if self.weights_first else text
 
 
 def fits(node: ir.Node) -> bool:
-    if node.op_type != "Conv" or (weights := array_of(node.inputs[1])) is None or weights.shape[2:] != (3, 3):
+    if node.op_type != "Conv":
         return False
+    weights = array_of(node.inputs[1])
     return (
-        weights.dtype == np.float32
-        and all(value.shape is not None and value.shape.is_static() for value in (input_of(node), node.outputs[0]))
-        and shape_of(node.inputs[0])[0] == node.attributes.get_int("group", 1) == 1
+        weights is not None
+        and weights.shape[2:] == (3, 3)
+        and weights.dtype == np.float32
+        and has_static_shape(input_of(node))
+        and has_static_shape(node.outputs[0])
+        and shape_of(node.inputs[0])[0] == 1
+        and node.attributes.get_int("group", 1) == 1
         and set(node.attributes.get_ints("strides", (1,))) == {1}
         and tuple(node.attributes.get_ints("pads", ())) == dilations_of(node) * 2
     )
@@ -53,7 +56,7 @@ def dilations_of(node: ir.Node) -> tuple[int, ...]:
 
 
 def followers(node: ir.Node) -> list[ir.Node]:
-    """The activations and residual sums that can be done on each band before it leaves the cache."""
+    """Return the activations and residual sums that can be done on each band before it leaves the cache."""
     value = node.outputs[0]
     if len(value.uses()) != 1 or value.is_graph_output():
         return []
@@ -63,70 +66,112 @@ def followers(node: ir.Node) -> list[ir.Node]:
 
 
 def apply(graph: ir.Graph, forms: Mapping[str, Form]) -> None:
-    """To the convolutions that `forms` names."""
-    by_last: dict[ir.Node, tuple[ir.Node, list[ir.Node]]] = {}
+    """Rewrite each convolution that `forms` names in the form given for it."""
+    chains: dict[ir.Node, list[ir.Node]] = {}  # A convolution and its followers, by the last of them.
     taken: set[ir.Node] = set()
-    for node in [node for node in graph if node.name in forms]:
-        after = list(takewhile(lambda each: each not in taken, followers(node)))
-        taken.update(after)
-        by_last[(node, *after)[-1]] = node, after
+    for node in graph:
+        if node.name in forms:
+            after = list(takewhile(lambda each: each not in taken, followers(node)))
+            taken.update(after)
+            chain = [node, *after]
+            chains[chain[-1]] = chain
     layouts = Layouts(Builder(graph))
-    for last in [node for node in graph if node in by_last]:  # By then both sides of a sum have their layout.
-        node, after = by_last[last]
-        layouts.replace(last.outputs[0], _convolve(layouts, node, after, forms[name_of(node)]))
+    for last in [node for node in graph if node in chains]:  # By then both sides of a sum have their layout.
+        chain = chains[last]
+        layouts.replace(last.outputs[0], _convolve(layouts, chain, forms[name_of(chain[0])]))
 
 
-def _convolve(layouts: Layouts, node: ir.Node, after: Sequence[ir.Node], form: Form) -> Rows:
-    """The output of the last of `after`, or of `node` if there is none."""
-    build, source, tile = layouts.build, layouts.rows_of(input_of(node)), form.tile
-    inputs, (_, outputs, height, width) = shape_of(node.inputs[0])[1], shape_of(node.outputs[0])
-    to_points, kernel_to_points, from_points = map(build.constant, _transforms(tile))
-    points, (down, across) = (tile + 2) ** 2, dilations_of(node)
-    turned = partial(build, "Transpose", perm=[0, 2, 1])
+class _Tiling:
+    """Where the tiles of a convolution's output lie. Rows of tiles are grouped into bands of equal size."""
+
+    def __init__(self, node: ir.Node, form: Form) -> None:
+        self.tile = form.tile
+        self.height, self.width = shape_of(node.outputs[0])[2:]
+        self.down, self.across = dilations_of(node)
+        self.lefts = _origins(self.width, self.tile, self.across)
+        tops = _origins(self.height, self.tile, self.down)
+        wanted_height = max(1, form.band_tiles // len(self.lefts))
+        band_count = min(math.ceil(len(tops) / wanted_height), _MAX_BANDS)
+        band_height = math.ceil(len(tops) / band_count)
+        # Tiles that lie below the plane fill up the last band.
+        tops = np.pad(tops, (0, -len(tops) % band_height), constant_values=self.height)
+        self.tops_by_band = tops.reshape(-1, band_height)
+
+    def cells(self, tops: Places, margin: int) -> tuple[Places, Places]:
+        """Return the y and x of one band's cells. Their axes are a tile's row, its column, and then the tiles."""
+        steps = np.arange(-margin, self.tile + margin)[:, None]
+        ys = steps * self.down + tops
+        xs = steps * self.across + self.lefts
+        return ys[:, None, :, None], xs[:, None]
+
+    def join(self, build: Builder, bands: Sequence[ir.Value], channels: int) -> Rows:
+        """Join the bands' results, and work out which row holds each pixel."""
+        tops = self.tops_by_band.ravel()
+        band_height = self.tops_by_band.shape[1]
+        tiles_across = len(self.lefts)
+        tiles_in_band = band_height * tiles_across
+        steps = np.arange(self.tile)[:, None]
+        band, row_in_band = np.divmod(np.arange(len(tops)), band_height)
+        y_offsets = (band * self.tile + steps) * self.tile * tiles_in_band + row_in_band * tiles_across
+        x_offsets = steps * tiles_in_band + np.arange(tiles_across)
+        by_y = _inverse(tops + steps * self.down, y_offsets, self.height)
+        by_x = _inverse(self.lefts + steps * self.across, x_offsets, self.width)
+        return Rows.joined(build, bands, len(bands) * self.tile**2 * tiles_in_band, channels, by_y, by_x)
+
+
+def _convolve(layouts: Layouts, chain: Sequence[ir.Node], form: Form) -> Rows:
+    """Compute a convolution and its followers band by band, and return the output of the last of them."""
+    build = layouts.build
+    node = chain[0]
+    source = layouts.rows_of(input_of(node))
+    inputs = shape_of(node.inputs[0])[1]
+    outputs = shape_of(node.outputs[0])[1]
+    points = (form.tile + 2) ** 2
+    to_points, kernel_to_points, from_points = map(build.constant, _transforms(form.tile))
     # These follow from constants, so the runtime computes them once, and the file keeps its size.
     taps = build("Reshape", build("Transpose", node.inputs[1], perm=[2, 3, 1, 0]), [9, -1])
     weights = build("Reshape", build("MatMul", kernel_to_points, taps), [points, inputs, outputs])
+    if form.weights_first:
+        weights = build("Transpose", weights, perm=[0, 2, 1])
 
-    weights = turned(weights) if form.weights_first else weights
-
-    tops, lefts = _origins(height, tile, down), _origins(width, tile, across)
-    count = min(-(-len(tops) // max(1, form.band_tiles // len(lefts))), _MAX_BANDS)
-    band_height = -(-len(tops) // count)
-    tops = np.pad(tops, (0, -len(tops) % band_height), constant_values=height).reshape(-1, band_height)
-
-    def cells(band_tops: Places, steps: Places) -> tuple[Places, Places]:
-        """A tile's row, its column, and then the tiles."""
-        return (steps[:, None] * down + band_tops)[:, None, :, None], (steps[:, None] * across + lefts)[:, None]
-
+    tiling = _Tiling(node, form)
     bands = []
-    for band_tops in tops:
-        tiles = build("Reshape", source.gather(build, *cells(band_tops, np.arange(-1, tile + 1))), [points, -1])
+    for tops in tiling.tops_by_band:
+        tiles = build("Reshape", source.gather(build, *tiling.cells(tops, margin=1)), [points, -1])
         tiles = build("Reshape", build("MatMul", to_points, tiles), [points, -1, inputs])
-        products = (
-            turned(build("MatMul", weights, turned(tiles))) if form.weights_first else build("MatMul", tiles, weights)
-        )
-        band = build("Reshape", build("MatMul", from_points, build("Reshape", products, [points, -1])), [-1, outputs])
-        if len(node.inputs) > 2 and node.inputs[2] is not None:
-            band = build("Add", band, node.inputs[2])
-        for earlier, each in zip((node, *after), after, strict=False):
-            others = [value for value in each.inputs if value is not earlier.outputs[0]]
-            if each.op_type == "Add":
-                added = layouts.rows_of(input_of(each, int(each.inputs[0] is earlier.outputs[0])))
-                others = [build("Reshape", added.gather(build, *cells(band_tops, np.arange(tile))), [-1, outputs])]
-            band = build(each.op_type, band, *others, **{name: a.value for name, a in each.attributes.items()})
-        bands.append(band)
+        products = build("Reshape", _multiply(build, tiles, weights, form), [points, -1])
+        band = build("Reshape", build("MatMul", from_points, products), [-1, outputs])
+        bands.append(_finish_band(layouts, band, chain, tiling.cells(tops, margin=0)))
+    return tiling.join(build, bands, outputs)
 
-    tiles_in_band, steps = band_height * len(lefts), np.arange(tile)[:, None]
-    which, within = np.divmod(np.arange(tops.size), band_height)
-    by_y = _inverse(
-        tops.ravel() + steps * down, (which * tile + steps) * tile * tiles_in_band + within * len(lefts), height
-    )
-    by_x = _inverse(lefts + steps * across, steps * tiles_in_band + np.arange(len(lefts)), width)
-    return Rows.joined(build, bands, len(bands) * tile**2 * tiles_in_band, outputs, by_y, by_x)
+
+def _multiply(build: Builder, tiles: ir.Value, weights: ir.Value, form: Form) -> ir.Value:
+    if not form.weights_first:
+        return build("MatMul", tiles, weights)
+    products = build("MatMul", weights, build("Transpose", tiles, perm=[0, 2, 1]))
+    return build("Transpose", products, perm=[0, 2, 1])
+
+
+def _finish_band(layouts: Layouts, band: ir.Value, chain: Sequence[ir.Node], cells: tuple[Places, Places]) -> ir.Value:
+    """Add the convolution's bias to one band, and apply its followers."""
+    build = layouts.build
+    node = chain[0]
+    channels = shape_of(node.outputs[0])[1]
+    if len(node.inputs) > 2 and node.inputs[2] is not None:
+        band = build("Add", band, node.inputs[2])
+    for earlier, follower in pairwise(chain):
+        if follower.op_type == "Add":
+            first, second = input_of(follower, 0), input_of(follower, 1)
+            residual = layouts.rows_of(second if first is earlier.outputs[0] else first)
+            band = build("Add", band, build("Reshape", residual.gather(build, *cells), [-1, channels]))
+        else:
+            others = [value for value in follower.inputs if value is not earlier.outputs[0]]
+            band = build(follower.op_type, band, *others, **attributes_of(follower))
+    return band
 
 
 def _transforms(tile: int) -> list[NDArray[np.float32]]:
-    """Of the input, the kernel and the output, each for both axes at once. This is the Toom-Cook construction."""
+    """Return the Toom-Cook transforms of the input, the kernel and the output, each for both axes at once."""
 
     def sampled(terms: int) -> NDArray[np.float64]:
         return np.vstack([np.vander(_POINTS[tile], terms, increasing=True), np.eye(terms)[-1]])
@@ -139,12 +184,13 @@ def _transforms(tile: int) -> list[NDArray[np.float32]]:
 
 
 def _origins(length: int, tile: int, dilation: int) -> Places:
-    """A dilated convolution is a plain one on each of several interleaved grids."""
+    """Return where tiles start. A dilated convolution is a plain one on each of several interleaved grids."""
     places = np.arange(length)
     return places[places // dilation % tile == 0]
 
 
 def _inverse(places: Places, rows: Places, length: int) -> Places:
-    order, inside = np.zeros(length, np.int64), places < length
+    order = np.zeros(length, np.int64)
+    inside = places < length
     order[places[inside]] = rows[inside]
     return order

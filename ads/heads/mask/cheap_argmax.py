@@ -4,14 +4,14 @@ Bilinear upsampling is a product with a banded matrix. As that, it runs in a run
 in the layout that the argmax wants, and can be done a strip at a time, in the cache.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from ads.graph.builder import Builder, input_of, made_by, replace, shape_of
-from ads.runtimes.adapter import MASK
+from ads.graph.builder import Builder, input_of, made_by, producer_of, replace, shape_of
 
 _BLOCK = 8  # The rows that one small matrix makes.
 _PART_WIDTH = 40
@@ -25,45 +25,51 @@ class Form:
     classes_last: bool
 
     def __str__(self) -> str:
-        argmax = f"argmax over {'the last axis' if self.classes_last else 'planes'}"
+        argmax = "argmax over the last axis" if self.classes_last else "argmax over planes"
         return f"upsampling by banded matrices, {argmax}" if self.by_matrices else argmax
 
 
-def forms(graph: ir.Graph) -> list[Form]:
-    if (argmax := _argmax_of_mask(graph)) is None:
-        return []
-    return [Form(True, False), Form(True, True)] if _upsampling(_logits(argmax)) else [Form(False, False)]
+@dataclass(frozen=True)
+class CheapArgmax:
+    mask_name: str
+    """The output of the graph whose argmax is rewritten."""
 
+    def forms(self, graph: ir.Graph) -> list[Form]:
+        if _upsampling(_logits(self._argmax(graph))) is None:
+            return [Form(by_matrices=False, classes_last=False)]
+        return [Form(by_matrices=True, classes_last=False), Form(by_matrices=True, classes_last=True)]
 
-def apply(graph: ir.Graph, form: Form) -> None:
-    build, argmax = Builder(graph), _argmax_of_mask(graph)
-    assert argmax is not None
-    logits = _logits(argmax)
-    if form.by_matrices and (resize := _upsampling(logits)):
-        class_ids = _by_matrices(build, input_of(resize), shape_of(logits)[2:], form.classes_last)
-    else:
-        class_ids = build("ArgMax", logits, axis=1, keepdims=0)
-    replace(argmax.outputs[0], class_ids)
+    def apply(self, graph: ir.Graph, form: Form) -> None:
+        build = Builder(graph)
+        argmax = self._argmax(graph)
+        logits = _logits(argmax)
+        resize = _upsampling(logits)
+        if form.by_matrices and resize is not None:
+            class_ids = _by_matrices(build, input_of(resize), shape_of(logits)[2:], form.classes_last)
+        else:
+            class_ids = build("ArgMax", logits, axis=1, keepdims=0)
+        replace(argmax.outputs[0], class_ids)
 
-
-def _argmax_of_mask(graph: ir.Graph) -> ir.Node | None:
-    node = next((output.producer() for output in graph.outputs if output.name == MASK), None)
-    while node is not None and node.op_type != "ArgMax":
-        node = input_of(node).producer()
-    return node
+    def _argmax(self, graph: ir.Graph) -> ir.Node:
+        node = producer_of(next(output for output in graph.outputs if output.name == self.mask_name))
+        while node.op_type != "ArgMax":
+            node = producer_of(input_of(node))
+        return node
 
 
 def _logits(argmax: ir.Node) -> ir.Value:
-    transpose = made_by(argmax.inputs[0], "Transpose")
-    assert transpose is not None
+    transpose = producer_of(input_of(argmax))
     return input_of(transpose)
 
 
 def _upsampling(logits: ir.Value) -> ir.Node | None:
-    """The usual bilinear resize, with pixel centres at the halves, if that is what makes the logits."""
-    if (node := made_by(logits, "Resize")) is None or input_of(node).shape is None:
+    """Return the resize that makes the logits, if it is the usual bilinear one with pixel centres at the halves."""
+    node = made_by(logits, "Resize")
+    if node is None or input_of(node).shape is None:
         return None
-    before, after, settings = shape_of(node.inputs[0]), shape_of(logits), node.attributes
+    before = shape_of(node.inputs[0])
+    after = shape_of(logits)
+    settings = node.attributes
     is_usual = (
         settings.get_string("mode") == "linear"
         and settings.get_string("coordinate_transformation_mode", "half_pixel") in ("half_pixel", "pytorch_half_pixel")
@@ -77,22 +83,29 @@ def _upsampling(logits: ir.Value) -> ir.Node | None:
 
 def _by_matrices(build: Builder, coarse: ir.Value, size: tuple[int, ...], classes_last: bool) -> ir.Value:
     _, classes, height, width = shape_of(coarse)
-    (across, across_weights), (down, down_weights) = _bands(width, size[1]), _bands(height, size[0])
+    across, across_weights = _bands(width, size[1])
+    down, down_weights = _bands(height, size[0])
     covered = [len(down) * _BLOCK, len(across) * _BLOCK]
-    rows = (_widen_pixels if classes_last else _widen_planes)(build, coarse, across, across_weights)
-    shape = [-1, covered[1], classes] if classes_last else [-1, classes, covered[1]]
-    count = min(-(-classes * covered[0] * covered[1] // _STRIP_CELLS), _MAX_STRIPS, len(down))
+    if classes_last:
+        rows = _widen_pixels(build, coarse, across, across_weights)
+        shape = [-1, covered[1], classes]
+        class_axis = 2
+    else:
+        rows = _widen_planes(build, coarse, across, across_weights)
+        shape = [-1, classes, covered[1]]
+        class_axis = 1
+    count = min(math.ceil(classes * math.prod(covered) / _STRIP_CELLS), _MAX_STRIPS, len(down))
     strips = []
     for sources, weights in zip(np.array_split(down, count), np.array_split(down_weights, count), strict=True):
         fine = build("Reshape", build("MatMul", weights, build("Gather", rows, sources)), shape)
-        strips.append(build("ArgMax", fine, axis=1 + classes_last, keepdims=0))
+        strips.append(build("ArgMax", fine, axis=class_axis, keepdims=0))
     return build.fit(build("Unsqueeze", build("Concat", *strips, axis=0), [0]), covered, (0, 0), size)
 
 
 def _widen_pixels(
     build: Builder, coarse: ir.Value, sources: NDArray[np.int64], weights: NDArray[np.float32]
 ) -> ir.Value:
-    """Each row at its new width, with a pixel's classes together."""
+    """Return each row at its new width, with a pixel's classes together."""
     _, classes, height, width = shape_of(coarse)
     columns = build("Reshape", build("Transpose", coarse, perm=[0, 3, 2, 1]), [width, -1])
     wide = build("Reshape", build("MatMul", weights, build("Gather", columns, sources)), [-1, height, classes])
@@ -102,11 +115,16 @@ def _widen_pixels(
 def _widen_planes(
     build: Builder, coarse: ir.Value, sources: NDArray[np.int64], weights: NDArray[np.float32]
 ) -> ir.Value:
-    """The same, with one class after another. Dense matrices on a few wide parts spare the transpose of the result."""
+    """Return each row at its new width, with one class after another.
+
+    Dense matrices on a few wide parts spare the transpose of the result.
+    """
     height, width = shape_of(coarse)[2:]
-    lines, parts = build("Reshape", build("Transpose", coarse, perm=[0, 2, 1, 3]), [-1, width]), []
-    for blocks in np.array_split(np.arange(len(sources)), -(-width // _PART_WIDTH)):
-        start, end = int(sources[blocks].min()), int(sources[blocks].max()) + 1
+    lines = build("Reshape", build("Transpose", coarse, perm=[0, 2, 1, 3]), [-1, width])
+    parts = []
+    for blocks in np.array_split(np.arange(len(sources)), math.ceil(width / _PART_WIDTH)):
+        start = int(sources[blocks].min())
+        end = int(sources[blocks].max()) + 1
         is_read = (sources[blocks, :, None] == np.arange(start, end)).astype(np.float32)
         matrix = (weights[blocks] @ is_read).reshape(-1, end - start).T.copy()
         parts.append(build("MatMul", build("Slice", lines, [start], [end], [1]), matrix))
@@ -114,8 +132,9 @@ def _widen_planes(
 
 
 def _bands(have: int, want: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-    """For each block of new rows, the old rows that it reads, and what each new row takes of each of those."""
-    places = ((np.arange(want + -want % _BLOCK) + 0.5) * have / want - 0.5).clip(0, have - 1).reshape(-1, _BLOCK)
+    """Return, for each block of new rows, the old rows that it reads and what each new row takes of each of those."""
+    new_rows = np.arange(math.ceil(want / _BLOCK) * _BLOCK)
+    places = ((new_rows + 0.5) * have / want - 0.5).clip(0, have - 1).reshape(-1, _BLOCK)
     firsts = np.floor(places[:, :1])
     sources = firsts + np.arange(np.ceil(places - firsts).max() + 1)
     weights = (1 - np.abs(places[:, :, None] - sources[:, None])).clip(min=0)

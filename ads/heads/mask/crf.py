@@ -4,10 +4,12 @@ import importlib.util
 
 import numpy as np
 
-from ads.artifact.model_file import ModelFile
+from ads.artifact.tensors import Outputs
+from ads.base.arguments import option
 from ads.base.errors import InputError, UnavailableError
+from ads.heads.mask.result import CONFIDENCE, MASK, PROBABILITIES
 from ads.imaging.images import Frame, resize_frame, size_of
-from ads.runtimes.adapter import CONFIDENCE, MASK, PROBABILITIES, Outputs
+from ads.spec.card import Card
 
 # Chosen on CamVid's `val`. Distances are in pixels of a frame this wide, and grow with it.
 _WIDTH = 480
@@ -17,11 +19,11 @@ _ITERATIONS = 5
 _MIN_PROBABILITY = 1e-8
 
 
-def require_crf(file: ModelFile) -> None:
-    if file.card.detector is not None:
-        raise InputError(f"The CRF refines masks, and {file.path} detects boxes. Leave it out.")
-    if not file.card.scores:
-        raise InputError(f"The CRF needs each class's score, and {file.path} has none. Export it with --scores.")
+def require_crf(card: Card) -> None:
+    if not card.scores:
+        raise InputError(
+            f"The CRF needs each class's score, and this file has none. Export it with {option('scores', True)}."
+        )
     if importlib.util.find_spec("pydensecrf") is None:
         raise UnavailableError(
             "The CRF is not installed. With a C++ compiler, in a clone of ads, run: pip install '.[crf]'"
@@ -29,12 +31,14 @@ def require_crf(file: ModelFile) -> None:
 
 
 def refine(frame_bgr: Frame, outputs: Outputs) -> Outputs:
-    """At the size that the network saw."""
+    """Return the refined outputs, at the size that the network saw."""
     from pydensecrf.densecrf import DenseCRF2D
 
     probabilities = outputs[PROBABILITIES][0]
-    size, classes = size_of(probabilities[0]), len(probabilities)
-    scale, field = size.width / _WIDTH, DenseCRF2D(*size, classes)
+    size = size_of(probabilities[0])
+    classes = len(probabilities)
+    scale = size.width / _WIDTH
+    field = DenseCRF2D(*size, classes)
     field.setUnaryEnergy(np.ascontiguousarray(-np.log(probabilities.clip(_MIN_PROBABILITY)).reshape(classes, -1)))
     field.addPairwiseGaussian(sxy=_SMOOTHNESS["distance"] * scale, compat=_SMOOTHNESS["weight"])
     field.addPairwiseBilateral(

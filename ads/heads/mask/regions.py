@@ -1,15 +1,17 @@
 """The connected regions of a mask."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from ads.base.arguments import NOT_NEGATIVE
 from ads.base.errors import InputError
+from ads.base.text import plain_name
 from ads.imaging.images import Mask
-from ads.spec.card import Labels
+from ads.spec.labels import Labels
 
 Classes = str | int | Iterable[str | int]
 
@@ -32,12 +34,12 @@ class Region:
     """In pixels."""
 
 
-def find_regions(mask: Mask, labels: Labels, classes: Classes | None, min_area: int) -> list[Region]:
-    if not (isinstance(min_area, int | float | np.number) and min_area >= 0):
-        raise InputError(f"min_area is {min_area!r}. Give a number of pixels.")
+def find_regions(mask: Mask, labels: Labels, classes: Classes, min_area: int) -> list[Region]:
+    NOT_NEGATIVE.check(min_area=min_area)
     regions = []
-    for class_id in class_ids(labels, classes):
-        if not (inside := mask == class_id).any():
+    for class_id in _class_ids(labels, classes):
+        inside = mask == class_id
+        if not inside.any():
             continue
         statistics = cv2.connectedComponentsWithStats(inside.view(np.uint8), connectivity=8)[2][1:]
         for left, top, width, height, area in statistics[statistics[:, cv2.CC_STAT_AREA] >= min_area].tolist():
@@ -45,19 +47,22 @@ def find_regions(mask: Mask, labels: Labels, classes: Classes | None, min_area: 
     return sorted(regions, key=lambda region: -region.area)
 
 
-def class_ids(labels: Labels, classes: Classes | None) -> list[int]:
-    """Those of the classes given, by id or by name in any letter case, or else of all that are not scenery."""
-    plain = [_plain(name) for name in labels.names]
-    if classes is None:
-        return [index for index, name in enumerate(plain) if not _SCENERY.fullmatch(name)]
+def object_classes(labels: Labels, scenery: Collection[str] | None) -> list[int]:
+    """Return the ids of the classes that are not scenery, which by default is known by its usual names."""
+    if scenery is None:
+        scenery = [name for name in labels.names if _SCENERY.fullmatch(plain_name(name))]
+    return [class_id for class_id, name in enumerate(labels.names) if name not in scenery]
+
+
+def _class_ids(labels: Labels, classes: Classes) -> list[int]:
+    """Each class is given by its id, or by its name in any letter case."""
+    if isinstance(classes, str) or not isinstance(classes, Iterable):
+        classes = [classes]
     ids: set[int] = set()
-    for given in classes if isinstance(classes, Iterable) and not isinstance(classes, str) else [classes]:
-        key = _plain(given) if isinstance(given, str) else given
-        if not (matches := {index for index, name in enumerate(plain) if key in (index, name)}):
+    for given in classes:
+        key = plain_name(given) if isinstance(given, str) else given
+        matches = {class_id for class_id, name in enumerate(labels.names) if key in (class_id, plain_name(name))}
+        if not matches:
             raise InputError(f"The model has no class {given!r}. It has: {', '.join(labels.names)}.")
         ids |= matches
     return sorted(ids)
-
-
-def _plain(name: str) -> str:
-    return " ".join(name.lower().replace("_", " ").replace("-", " ").split())

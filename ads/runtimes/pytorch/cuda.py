@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from ads.artifact.model_file import ModelFile
 from ads.base.errors import UnavailableError
-from ads.models import checkpoint
+from ads.heads.registry import heads_of
 from ads.runtimes.adapter import Settings, cuda_index
 from ads.runtimes.pytorch.eager import Eager
+from ads.runtimes.pytorch.source import load_source
 
 _WARM_UP_FRAMES = 3  # cuDNN chooses its kernels and allocates on first use, which a capture does not allow.
 
@@ -28,7 +29,7 @@ def devices() -> list[str]:
 
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """cuDNN convolves in TF32 by default, which keeps only 10 bits of mantissa."""
+    """Compute in full FP32. cuDNN convolves in TF32 by default, which keeps only 10 bits of mantissa."""
     before = torch.get_float32_matmul_precision()
     torch.set_float32_matmul_precision("highest")
     try:
@@ -41,15 +42,19 @@ def without_tf32() -> Iterator[None]:
 class TorchCuda(Eager):
     @torch.inference_mode()
     def __init__(self, file: ModelFile, settings: Settings) -> None:
-        if (index := cuda_index(settings.device)) >= torch.cuda.device_count():
+        index = cuda_index(settings.device)
+        if index >= torch.cuda.device_count():
             raise UnavailableError(f"PyTorch finds no cuda:{index}, only {', '.join(devices())}. Choose one of those.")
-        device, dtype = f"cuda:{index}", torch.float16 if settings.precision == "fp16" else torch.float32
-        network = checkpoint.load(file.source_weights(), file.factory).network
-        super().__init__(network, file.card, settings.threads, device, dtype, torch.channels_last)
+        device = f"cuda:{index}"
+        dtype = torch.float16 if settings.precision == "fp16" else torch.float32
+        layout = torch.channels_last
+        network = load_source(file).to(device, dtype, memory_format=layout)  # type: ignore[call-overload]
+        super().__init__(network, file.card.input, heads_of(file.card), settings.threads, device, dtype, layout)
 
         self._host_frame = self.blank_frame().pin_memory()
         self._frame = self._host_frame.to(device)
-        self._stream, self._graph = torch.cuda.Stream(device), torch.cuda.CUDAGraph()
+        self._stream = torch.cuda.Stream(device)
+        self._graph = torch.cuda.CUDAGraph()
         # The graph keeps the kernels that it captured, so later changes to torch's flags do not reach it.
         with torch.cuda.device(device), without_tf32(), torch.autocast("cuda", enabled=False):
             self._stream.wait_stream(torch.cuda.current_stream())

@@ -11,23 +11,25 @@ from pathlib import Path
 import torch
 
 from ads.artifact.model_file import ModelFile
+from ads.base.arguments import option
 from ads.base.errors import UnavailableError, first_line
-from ads.models import checkpoint
+from ads.heads.registry import heads_of
 from ads.runtimes.adapter import Settings
 from ads.runtimes.pytorch.eager import Eager, limited_threads
+from ads.runtimes.pytorch.source import load_source
 from ads.system.quiet import quietly
 
 _MODULE = "intel_extension_for_pytorch"
 
 
 def require_ipex() -> None:
-    """On any torch but its own, importing it ends the process. So the versions are compared first."""
+    """Import IPEX, but compare the versions first: on any torch but its own, importing it ends the process."""
     ours, theirs = (".".join(metadata.version(name).split(".")[:2]) for name in ("torch", _MODULE))
     if ours != theirs:
         raise UnavailableError(
             f"IPEX {theirs} needs torch {theirs}, and this environment has torch {ours}. Intel has archived IPEX, so "
             "use openvino or onnxruntime; or give IPEX an environment of its own with `make install-ipex`, and "
-            "bench it with --python ipex=.venv-ipex."
+            f"name that to bench with {option('python')}, as ipex=.venv-ipex."
         )
     if _MODULE in sys.modules:
         return
@@ -39,20 +41,20 @@ def require_ipex() -> None:
 
 
 def open_ipex(file: ModelFile, settings: Settings) -> Eager:
-    """`optimize` alone only packs the weights. The fusions come with tracing and freezing."""
-    network = checkpoint.load(file.source_weights(), file.factory).network.to(memory_format=torch.channels_last)
+    """Optimise, trace and freeze the network. `optimize` alone only packs the weights, and fuses nothing."""
+    network = load_source(file).to(memory_format=torch.channels_last)
     pixels = torch.zeros(1, 3, *file.card.input.padded_size[::-1]).contiguous(memory_format=torch.channels_last)
     with quietly(), torch.no_grad(), limited_threads(settings.threads):
         optimised = importlib.import_module(_MODULE).optimize(network, dtype=torch.float32)
         frozen = torch.jit.freeze(torch.jit.trace(optimised, pixels, check_trace=False))
-        adapter = Eager(frozen, file.card, settings.threads, layout=torch.channels_last)
+        adapter = Eager(frozen, file.card.input, heads_of(file.card), settings.threads, layout=torch.channels_last)
         adapter.warm_up(2)  # TorchScript profiles the first run, and fuses in the second.
     return adapter
 
 
 @contextmanager
 def _muted_stderr() -> Iterator[None]:
-    """On import, IPEX replaces some of torch's kernels, and torch's C++ says so straight to the descriptor."""
+    """Mute the descriptor of stderr, to which torch's C++ reports each kernel that IPEX replaces on import."""
     before = os.dup(2)
     try:
         with Path(os.devnull).open("wb") as nowhere:

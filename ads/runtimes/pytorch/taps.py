@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from ads.artifact.model_file import ModelFile
-from ads.graph.taps import PLACES, Tapped
+from ads.graph.layers import layer_of_weights
+from ads.graph.taps import SAMPLED_CELLS, LayerSample
 from ads.imaging.images import Frame
-from ads.models import checkpoint
 from ads.models.pipeline import Pipeline
+from ads.runtimes.pytorch.source import load_source
 
 
 class _Watcher(TorchFunctionMode):
@@ -21,25 +22,26 @@ class _Watcher(TorchFunctionMode):
 
     def __init__(self, names: dict[Tensor, str]) -> None:
         super().__init__()
-        self._names, self._latest = names, None
-        self.layers: list[Tapped] = []
+        self._names = names
+        self._latest = None
+        self.layers: list[LayerSample] = []
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         result = func(*args, **(kwargs or {}))
         if func in (torch.conv2d, torch.conv_transpose2d) and len(args) > 1:
-            name = self._names.get(args[1], f"convolution {len(self.layers)}").removesuffix(".weight")
+            name = layer_of_weights(self._names.get(args[1], f"convolution {len(self.layers)}"))
             shapes = tuple(args[0].shape), tuple(result.shape)
-            self.layers.append(Tapped(name, shapes, _sample(args[0]), [_sample(result)]))
+            self.layers.append(LayerSample(name, shapes, _sample(args[0]), [_sample(result)]))
             self._latest = result
         elif func is torch.nn.functional.batch_norm and args and args[0] is self._latest:
             self.layers[-1].outputs.append(_sample(result))
         return result
 
 
-def tap_network(file: ModelFile, frame_bgr: Frame) -> list[Tapped]:
-    network = checkpoint.load(file.source_weights(), file.factory).network
+def sample_network(file: ModelFile, frame_bgr: Frame) -> list[LayerSample]:
+    network = load_source(file)
     pipeline = Pipeline(network, file.card.input)
     with torch.no_grad(), _Watcher({tensor: name for name, tensor in network.named_parameters()}) as watcher:
         pipeline(torch.tensor(frame_bgr)[None])
@@ -47,4 +49,4 @@ def tap_network(file: ModelFile, frame_bgr: Frame) -> list[Tapped]:
 
 
 def _sample(tensor: Tensor) -> NDArray[np.float32]:
-    return tensor.numpy().ravel()[PLACES % tensor.numel()]
+    return tensor.numpy().ravel()[SAMPLED_CELLS % tensor.numel()]

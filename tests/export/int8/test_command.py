@@ -20,7 +20,7 @@ from ads.datasets.sources import open_frames
 from ads.export import pipeline
 from ads.export.quantise import recovery
 from ads.models import checkpoint
-from ads.spec.card import Budget
+from ads.spec.origin import Budget
 from tests.helpers import INT8_BUDGET, ONNX_RUNTIMES, ads_command, edit_constant, edit_file, normalised, python
 
 ON_X86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 processor")
@@ -45,16 +45,17 @@ def test_the_card_records_the_frames_the_budget_and_the_true_cost(quantised, sce
     made, val = ModelFile.read(quantised[0] / "int8.onnx").card.quantisation, open_frames(scenes, "val")
     pixels = b"".join(sample.frame_bgr.tobytes() for sample in open_frames(scenes, "train"))
     assert made.calibration_sha256 == hashlib.sha256(pixels).hexdigest()
-    assert made.budget == Budget(0.015, 0.025, {"pedestrian": 0.2})
-    assert (made.judged_against, made.judged_frames, made.class_drop["sign"]) == ("labels", 8, None)
+    head = made.heads["mask"]
+    assert head.budget == Budget(0.015, 0.025, {"pedestrian": 0.2})
+    assert (head.judged_against, made.judged_frames, head.class_drop["sign"]) == ("labels", 8, None)
 
     def ious(name, runtime):
         with ads.load(quantised[0] / name, runtime) as model:
             masks = [model.predict(sample.frame_bgr).mask for sample in val]
-        return jaccard_score(np.ravel([sample.mask for sample in val]), np.ravel(masks), average=None)
+        return jaccard_score(np.ravel([sample.truth for sample in val]), np.ravel(masks), average=None)
 
     drops = [ious("fp32.onnx", "onnxruntime") - ious("int8.onnx", runtime) for runtime in ONNX_RUNTIMES]
-    assert (made.drop, made.class_drop["road"]) in [pytest.approx((drop.mean(), drop[3])) for drop in drops]
+    assert (head.drop, head.class_drop["road"]) in [pytest.approx((drop.mean(), drop[3])) for drop in drops]
     assert all(drop.mean() <= 0.015 and drop[3] <= 0.025 for drop in drops)
 
 
@@ -62,7 +63,7 @@ def test_fp16_is_half_the_size_and_does_not_pass_for_a_gpu_result(quantised):
     folder, output = quantised
     kinds = {each.data_type for each in onnx.load(folder / "fp16.onnx").graph.initializer if np.prod(each.dims) > 9}
     assert kinds == {onnx.TensorProto.FLOAT16}
-    assert "The CPU computed that in FP32" in output
+    assert "The CPU computed fp16.onnx in FP32" in output
     with pytest.raises(ads.UnavailableError, match="fp32 files"):
         ads.load(folder / "fp16.onnx", "torch")
 
@@ -83,7 +84,8 @@ def test_bench_shows_every_variant_and_holds_int8_to_its_budget(quantised, scene
     (folder / "reference.safetensors").unlink()
     assert "budget was not checked" in ads_command("bench", folder / "int8.onnx", *arguments[:4]).stdout
     made = ModelFile.read(folder / "int8.onnx").card.quantisation
-    edit_file(folder / "int8.onnx", see_less_road, quantisation=replace(made, budget=Budget(1, 1, {"road": 0.003})))
+    strict = replace(made.heads["mask"], budget=Budget(1, 1, {"road": 0.003}))
+    edit_file(folder / "int8.onnx", see_less_road, quantisation=replace(made, heads={"mask": strict}))
     missed = r"road IoU drops by .* over its budget of 0\.3"
     assert re.search(missed, ads_command("bench", folder / "int8.onnx", *arguments, code=1).stdout)
     assert re.search(missed, ads_command("bench", folder, *arguments[:4], code=1).stdout)
@@ -112,7 +114,7 @@ def full_weights(trained, scenes, shared):
 
     def write(folder):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(pipeline, "median_latencies_ms", lambda *arguments: [10.0, 11.0])
+            patch.setattr(pipeline, "time_in_turns", lambda *arguments: np.array([[10.0, 11.0]]))
             arguments = ("--data", scenes / "test", "--int8", "--target", "vnni", *INT8_BUDGET)
             (folder / "output.txt").write_text(ads_command("export", trained, *arguments, "-o", folder).stdout)
 
@@ -123,7 +125,7 @@ def full_weights(trained, scenes, shared):
 def test_unlabelled_frames_are_judged_against_fp32_and_no_gain_is_said_plainly(full_weights, trained, scenes):
     path, output = full_weights
     made = ModelFile.read(path).card.quantisation
-    assert (made.judged_against, made.calibration_frames, made.judged_frames) == ("fp32", 6, 6)
+    assert (made.heads["mask"].judged_against, made.calibration_frames, made.judged_frames) == ("fp32", 6, 6)
     source, frames = checkpoint.load(trained), [sample.frame_bgr for sample in open_frames(scenes / "test")][1::2]
     best = source.network(normalised(frames, source.card)).topk(2, dim=1)
     clear = (best.values[:, 0] - best.values[:, 1] >= 0.5).numpy()
@@ -132,7 +134,7 @@ def test_unlabelled_frames_are_judged_against_fp32_and_no_gain_is_said_plainly(f
         with ads.load(path, runtime) as model:
             masks = np.array([model.predict(frame_bgr).mask for frame_bgr in frames])[clear]
         drops.append(1 - jaccard_score(truth, masks, labels=np.where(np.bincount(truth) >= 5000)[0], average="macro"))
-    assert made.drop in [pytest.approx(drop, abs=2e-4) for drop in drops]
+    assert made.heads["mask"].drop in [pytest.approx(drop, abs=2e-4) for drop in drops]
     assert "against FP32's answers" in output and "INT8 is no faster than FP32 on this machine" in output
 
 

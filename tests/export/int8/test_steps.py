@@ -27,10 +27,11 @@ from ads.export.quantise.targets import TARGETS
 from ads.graph.builder import array_of, name_of
 from ads.measure.budget import Cost
 from ads.runtimes.registry import find
-from ads.spec.card import Card, Export, Input, Size
-from tests.helpers import ONNX_RUNTIMES, labels_of, normalised, run_graph, settle_batch_norm
+from ads.spec.frame import Input, Size
+from ads.spec.origin import Export
+from tests.helpers import ONNX_RUNTIMES, labels_of, mask_model_card, normalised, run_graph, settle_batch_norm
 
-CARD = Card(labels_of(4), Input(Size(48, 32)), export=Export("int8", False, None, {}))
+CARD = replace(mask_model_card(labels_of(4), Input(Size(48, 32))), export=Export("int8", False, None, {}))
 FRAMES = Scenes(CARD.input.size, 6)
 PIXELS = normalised([sample.frame_bgr for sample in FRAMES], CARD)
 
@@ -67,7 +68,7 @@ def lifted(network):
 
 def scripted(share_of_plan):
     return lambda network, plan, stage, give_up_above=0: Attempt(
-        network, plan, Verdict(Cost(0, {}), "", share_of_plan(plan))
+        network, plan, Verdict({"mask": Cost(0, {})}, "", share_of_plan(plan))
     )
 
 
@@ -76,7 +77,9 @@ def first_plan(lifted, target="x86"):
 
 
 def error(lifted, network, plan):
-    logits = np.stack(list(probe_logits(apply_plan(lifted[0].network, plan), CARD, FRAMES)))
+    logits = np.concatenate(
+        [heads["mask"] for heads in probe_logits(apply_plan(lifted[0].network, plan), CARD, FRAMES)]
+    )
     exact = network(PIXELS).detach().numpy()
     return np.linalg.norm(logits - exact) / np.linalg.norm(exact)
 

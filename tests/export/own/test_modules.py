@@ -42,13 +42,17 @@ def assert_masks(folder, frames, expected):
     ],
 )
 def test_a_factory_with_its_weights(name, scenes, tmp_path):
+    export_factory(name, scenes, tmp_path)
+
+
+def export_factory(name, scenes, tmp_path):
     torch.manual_seed(0)
     frames, pixels = pixels_of(scenes)
     network = settle_batch_norm(getattr(networks, name)(), pixels)
     torch.save({"epoch": 3, "state_dict": nn.DataParallel(network).state_dict()}, weights := tmp_path / "w.pth")
     options = ("--weights", weights, "--labels", "camvid", "--data", scenes, "-o", tmp_path / "out")
     output = ads_command("export", f"{FACTORIES}:{name}", *options).output
-    assert "--channels rgb --mean 0.485,0.456,0.406" in output and "with red and blue swapped" in output
+    assert "channels rgb, mean 0.485,0.456,0.406" in output and "with red and blue swapped" in output
     with torch.no_grad():
         answer = network(pixels)
     assert_masks(tmp_path / "out", frames, (answer["out"] if isinstance(answer, dict) else answer).argmax(1))

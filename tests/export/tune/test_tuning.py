@@ -10,23 +10,31 @@ from torch import nn
 
 import ads
 from ads.artifact.model_file import ModelFile
-from ads.export.pipeline import Request
-from ads.export.sources.torch_source import export_network
 from ads.export.tune import convolutions, search
-from ads.export.tune.duel import Duel
-from ads.export.tune.tuner import TuneRequest
 from ads.graph.rewrites import winograd
-from ads.spec.card import Card, Input, Size
+from ads.spec.frame import Input, Size
 from ads.system.processor import processor_name
-from tests.helpers import ONNX_RUNTIMES, ads_command, labels_of, python, refusal, snapshot
+from tests.helpers import (
+    ONNX_RUNTIMES,
+    ads_command,
+    export_network,
+    labels_of,
+    mask_model_card,
+    python,
+    refusal,
+    snapshot,
+)
 
 FORM = winograd.Form(4, 100)
 
 
 def rig(monkeypatch, gain):
     monkeypatch.setattr(convolutions, "_MIN_CHANNELS", 32)  # The tiny SegNet's widest layers.
-    monkeypatch.setattr(search.Arena, "duel", lambda *sides: Duel([10.0] * 5, [10 / gain] * 5))
-    monkeypatch.setattr(convolutions, "offer", lambda shape, layers, opener: convolutions.Offer(layers, FORM, 2))
+    times_ms = np.array([[10.0] * 5, [10 / gain] * 5])
+    monkeypatch.setattr(search.Search, "time", lambda self, *models: times_ms[: len(models)])
+    monkeypatch.setattr(
+        convolutions, "best_alternative", lambda shape, layers, opener: convolutions.Alternative(layers, FORM, 2)
+    )
 
 
 def operators(path):
@@ -34,11 +42,11 @@ def operators(path):
 
 
 @pytest.mark.parametrize(
-    ("challenger_ms", "is_won"),
+    ("candidate_ms", "is_won"),
     [([9] * 5, True), ([9, 9, 30, 9, 9], True), ([9.95] * 5, False), ([5, 5, 5, 11, 11], False), ([11] * 5, False)],
 )
-def test_a_duel_is_won_only_by_a_clear_and_steady_gain(challenger_ms, is_won):
-    assert Duel([10] * 5, challenger_ms).is_won == is_won
+def test_a_comparison_is_won_only_by_a_clear_and_steady_gain(candidate_ms, is_won):
+    assert search.Comparison(np.full(5, 10), np.array(candidate_ms)).candidate_wins == is_won
 
 
 def test_a_tuned_checkpoint_passes_the_gate_and_its_card_says_how(monkeypatch, trained, scenes, tmp_path):
@@ -92,8 +100,8 @@ class ShowsItsTies(nn.Module):
 def test_winograd_is_given_up_where_it_breaks_a_pools_ties(monkeypatch, tmp_path):
     rig(monkeypatch, gain=2)
     torch.manual_seed(0)
-    card, request = Card(labels_of(2), Input(Size(48, 32))), Request(tune=TuneRequest("onnxruntime"))
-    tuning = export_network(ShowsItsTies(), card, tmp_path, request).files["fp32"].card.tuning
+    card = mask_model_card(labels_of(2), Input(Size(48, 32)))
+    tuning = export_network(ShowsItsTies(), card, tmp_path, tune=True, runtime="onnxruntime").files["fp32"].card.tuning
     assert "before" in tuning.given_up and "after" in tuning.choices and tuning.agreement == 1
 
 
@@ -102,18 +110,19 @@ WITH_SLOW_UNPOOLING = """
 import sys, time, onnx
 sys.modules["torch"] = None
 from ads.cli.main import main
-from ads.export.tune import convolutions, duel, search
-search._DUEL_S, duel._TURN_S, convolutions._MIN_CHANNELS = 0, 0.002, 32
-open_model = search.Arena.open
+from ads.export.tune import convolutions, search
+from ads.measure import timing
+search._COMPARISON_S, timing._TURN_S, convolutions._MIN_CHANNELS = 0, 0.002, 32
+open_model = search.open_model
 
-def open_slowed(arena, file):
-    model = open_model(arena, file)
+def open_slowed(file, *arguments):
+    model = open_model(file, *arguments)
     if any(node.op_type == "DepthToSpace" for node in onnx.load_from_string(file.content).graph.node):
         predict = model.predict
         model.predict = lambda frame_bgr: time.sleep(0.04) or predict(frame_bgr)
     return model
 
-search.Arena.open = open_slowed
+search.open_model = open_slowed
 main()
 """
 

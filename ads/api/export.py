@@ -1,0 +1,162 @@
+"""`ads.export_model`."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Literal
+
+from ads.base.arguments import PathLike, as_path, one_of, option, optional_path
+from ads.base.progress import Progress, silent
+from ads.datasets.label_choice import GivenLabels
+from ads.export import pipeline
+from ads.export.outcome import Exported, VariantRefusedError
+from ads.export.quantise.targets import TARGETS
+from ads.export.request import Request
+from ads.spec.frame import SizeLike, optional_channels, optional_size
+from ads.system.installation import require_extra
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+def export_model(
+    module: "nn.Module | PathLike",
+    folder: PathLike,
+    *,
+    describe: PathLike | None = None,
+    labels: PathLike | Sequence[str] | None = None,
+    size: SizeLike | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    channels: Literal["rgb", "bgr"] | None = None,
+    output_name: str | None = None,
+    weights: PathLike | None = None,
+    weights_key: str | None = None,
+    model: str | None = None,
+    backbone: str | None = None,
+    options: Mapping[str, int] | None = None,
+    camera: SizeLike | None = None,
+    scores: bool = False,
+    nms: bool | None = None,
+    nms_iou: float | None = None,
+    score_threshold: float | None = None,
+    data: PathLike | None = None,
+    min_agreement: float = 0.999,
+    fp16: bool = False,
+    int8: bool = False,
+    target: str | None = None,
+    max_miou_drop: float | None = None,
+    max_ap_drop: float | None = None,
+    max_class_drop: float | Mapping[str, float] | None = None,
+    max_float_share: float | None = None,
+    calibration_frames: int | None = None,
+    qat_minutes: float | None = None,
+    tune: bool = False,
+    runtime: str | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    on_attempt: Callable[[str], None] | None = None,
+) -> Exported:
+    """Write a model as `fp32.onnx`, after checking it against the original. This is `ads export`.
+
+    Args:
+        module: The source. It is an `nn.Module`, which is left as it was; a factory such as "pkg.module:build"; or the
+            path of a checkpoint, a run's folder, a state dict, an ONNX file, a Darknet config, or an export to tune.
+        folder: Where the files go.
+        describe: A TOML file that describes your own model's input and its heads. An argument wins over its key.
+        labels: The classes of your own model, as names, a class file or a scheme. For a checkpoint, those of `data`.
+        size: What the network sees, as (width, height). By default it is as trained, or as the first frame of `data`.
+        mean: For your own model, that of red, green and blue scaled to 0..1. By default, ImageNet's.
+        std: Likewise.
+        channels: The order that your own model takes. By default, "rgb".
+        output_name: The output that holds the scores, where there are several.
+        weights: A state dict for the module, or Darknet's weights.
+        weights_key: Which state dict, where a file holds several.
+        model: The network of the zoo that a state dict fits.
+        backbone: That network's backbone.
+        options: That network's settings, such as {"output_stride": 8}.
+        camera: Make the graph take frames of this size, and resize them itself.
+        scores: Make each mask also return every class's probability, and the winner's.
+        nms: Put a detector's suppression in the graph, which is the default. Otherwise `predict` does it.
+        nms_iou: The overlap above which a box is suppressed. By default, 0.45.
+        score_threshold: The score that a box must exceed, unless a run says otherwise. By default, 0.25.
+        data: A dataset, a folder of frames or a video, to check and calibrate on. By default, synthetic scenes.
+        min_agreement: The share of each head's pixels or boxes that must match the source.
+        fp16: Also write `fp16.onnx`.
+        int8: Also write `int8.onnx`, if it is within its budget. This needs `data`.
+        target: Where INT8 will run: "x86" (the default), "vnni", "arm" or "tensorrt".
+        max_miou_drop: The points of mIoU that INT8 may cost. By default, 1.
+        max_ap_drop: The same, for a detector's AP.
+        max_class_drop: The points that it may cost any class, by default 2; or a table such as {"car": 1, "*": 3}.
+        max_float_share: The share of the work that may stay in float. By default, 0.5.
+        calibration_frames: How many frames to calibrate on. By default, 64.
+        qat_minutes: Fine-tune for this long, if calibration misses the budget.
+        tune: Time equivalent forms of the graph on this machine, and keep the fastest.
+        runtime: What to tune for: "onnxruntime" or "openvino".
+        threads: The threads to tune for. By default, the usable cores, up to 4.
+        progress: Called with the name of the current stage, and the finished fraction of it.
+        on_attempt: Called with one line for each INT8 graph that is tried.
+
+    Returns:
+        A dictionary of the paths by variant. Its `report` has the parity, the timings and the notes.
+
+    Raises:
+        InputError: A file or an argument cannot be used.
+        UnavailableError: A package that this needs is missing.
+        CheckFailedError: The FP32 file does not match the source, and nothing was written.
+        VariantRefusedError: FP16 or INT8 missed its limits. The other files were written.
+    """
+    request = Request(
+        source=module,
+        folder=as_path("folder", folder),
+        describe=optional_path("describe", describe),
+        labels=_given_labels(labels),
+        size=optional_size(size),
+        mean=optional_channels(option("mean"), mean),
+        std=optional_channels(option("std"), std),
+        channels=one_of(option("channels"), channels, ["rgb", "bgr"]),
+        output_name=None if output_name is None else str(output_name),
+        weights=optional_path("weights", weights),
+        weights_key=weights_key,
+        model=model,
+        backbone=backbone,
+        options=options or None,
+        camera=optional_size(camera),
+        scores=scores,
+        nms=nms,
+        nms_iou=nms_iou,
+        score_threshold=score_threshold,
+        data=optional_path("data", data),
+        min_agreement=min_agreement,
+        fp16=fp16,
+        int8=int8,
+        target=one_of(option("target"), target, TARGETS),
+        max_miou_drop=max_miou_drop,
+        max_ap_drop=max_ap_drop,
+        max_class_drop=max_class_drop,
+        max_float_share=max_float_share,
+        calibration_frames=calibration_frames,
+        qat_minutes=qat_minutes,
+        tune=tune,
+        runtime=runtime and runtime.lower(),
+        threads=threads,
+    )
+    progress = progress or silent
+    make_trainer = None
+    if qat_minutes is not None:
+        require_extra("train")
+        from ads.train.fine_tune import trainer_for
+
+        make_trainer = partial(trainer_for, minutes=qat_minutes, progress=progress)
+    exported = Exported(pipeline.export(request, progress, on_attempt, make_trainer))
+    if exported.report.refusals:
+        error = VariantRefusedError(" ".join(exported.report.refusals.values()))
+        error.exported = exported
+        raise error
+    return exported
+
+
+def _given_labels(labels: PathLike | Sequence[str] | None) -> GivenLabels | None:
+    if labels is None:
+        return None
+    return os.fspath(labels) if isinstance(labels, str | os.PathLike) else tuple(labels)

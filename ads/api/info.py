@@ -1,0 +1,139 @@
+"""`ads.model_info`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+from ads.artifact.folder import list_variants
+from ads.artifact.model_file import ModelFile, has_card, parse_onnx, read_onnx_bytes
+from ads.base import files
+from ads.base.arguments import PathLike, as_path, optional_path
+from ads.base.text import counted, points_gained
+from ads.heads.registry import Heads, heads_of
+from ads.spec.card import Card
+from ads.spec.origin import Quantisation
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    name: str
+    dtype: str
+    shape: list[int | str] | None
+    """A side that is not fixed has its name, or "?". None if even the rank is unknown."""
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    """What one ONNX file takes and returns."""
+
+    path: str
+    sha256: str
+    size_bytes: int
+    opset: int | None
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+    card: Card | None
+    """None for a file that ads did not write."""
+
+    def in_words(self) -> list[str]:
+        """Return what the card says, in sentences."""
+        return [] if self.card is None else _card_in_words(self.card)
+
+
+def model_info(model: PathLike, *, json: PathLike | None = None) -> list[FileInfo]:
+    """Read the inputs and outputs of any ONNX file, and the card of one that ads wrote. This is `ads info`.
+
+    Args:
+        model: An ONNX file, or an export folder.
+        json: Also write what was found to this file.
+
+    Returns:
+        One entry for the file, or for each variant in the folder.
+
+    Raises:
+        InputError: The file is missing, damaged or newer than this release.
+    """
+    json_path = optional_path("json", json)
+    if json_path is not None:
+        files.require_report_path(json_path, ".json")
+    found = list(map(_file_info, list_variants(as_path("model", model))))
+    if json_path is not None:
+        stored = [{**vars(info), "card": info.card and info.card.as_stored()} for info in found]
+        files.write_json(json_path, {"files": stored})
+    return found
+
+
+def _file_info(path: Path) -> FileInfo:
+    content = read_onnx_bytes(path)
+    proto = parse_onnx(content, path)
+
+    weights = {tensor.name for tensor in proto.graph.initializer}
+    return FileInfo(
+        path=files.as_text(path),
+        sha256=files.sha256(content),
+        size_bytes=len(content),
+        opset=next((each.version for each in proto.opset_import if each.domain in ("", "ai.onnx")), None),
+        inputs=[_tensor_info(value) for value in proto.graph.input if value.name not in weights],
+        outputs=list(map(_tensor_info, proto.graph.output)),
+        card=ModelFile.of(path, content, proto).card if has_card(content) else None,
+    )
+
+
+def _tensor_info(value: onnx.ValueInfoProto) -> TensorInfo:
+    tensor = value.type.tensor_type
+    if not tensor.elem_type:
+        return TensorInfo(value.name, (value.type.WhichOneof("value") or "unknown").removesuffix("_type"), None)
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
+    shape = [side.dim_value if side.dim_value > 0 else side.dim_param or "?" for side in tensor.shape.dim]
+    return TensorInfo(value.name, dtype, shape if tensor.HasField("shape") else None)
+
+
+def _card_in_words(card: Card) -> list[str]:
+    spec = card.input
+    heads = heads_of(card)
+    fitted = "letterboxed" if spec.resize == "letterbox" else "stretched"
+    lines = [
+        f"It is the {card.variant} variant of {card.title}, in format {card.as_stored()['format']}.",
+        f"It takes BGR frames of {spec.frame_size}. `predict` takes any size, which is {fitted}.",
+        f"The network's input has {spec.in_words()}.",
+    ]
+    for name, head in heads.items():
+        outputs = " and ".join(filter(None, head.head_card.outputs))
+        origin = f" It reads the model's output {outputs}." if outputs else ""
+        lines.append(
+            f"The head {name} gives {head.in_words()}.{origin} Its classes are: {', '.join(head.labels.names)}."
+        )
+    if card.training is not None:
+        training = card.training
+        scores = "".join(f", to a val {title} of {score:.3f}" for title, score in training.val_scores.items())
+        lines.append(f"It was trained on {training.dataset} for {counted(training.steps, 'step')}{scores}.")
+        lines += [f"Trained on {credit}" for credit in training.credits]
+    if card.quantisation is not None:
+        lines += _quantisation_in_words(card.quantisation, heads)
+    if card.tuning is not None:
+        tuning = card.tuning
+        lines.append(
+            f"It was tuned for {tuning.runtime} with {counted(tuning.threads, 'thread')} on {tuning.processor}, "
+            f"where a frame took {tuning.tuned_ms:.1f} ms in place of {tuning.untuned_ms:.1f}."
+        )
+    if card.export is not None:
+        versions = ", ".join(f"{name} {version}" for name, version in card.export.versions.items())
+        lines.append(f"It was exported with {versions}.")
+    return lines
+
+
+def _quantisation_in_words(made: Quantisation, heads: Heads) -> list[str]:
+    lines = [
+        f"It was quantised for {made.target} with {made.weight_bits}-bit weights, and calibrated on "
+        f"{counted(made.calibration_frames, 'frame')}. "
+        f"{len(made.float_layers)} of {made.convolutions} convolutions are in float."
+    ]
+    for name, judged in made.heads.items():
+        mean = heads[name].accuracy_type.metric.mean
+        against = "labels" if judged.judged_against == "labels" else "FP32's answers"
+        lines.append(
+            f"INT8 changed the {mean} of the head {name} by {points_gained(judged.drop)} points, on "
+            f"{counted(made.judged_frames, 'frame')} against {against}. Its budget is {100 * judged.budget.overall:g}."
+        )
+    return lines

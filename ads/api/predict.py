@@ -1,0 +1,91 @@
+"""`ads.predict_frames`."""
+
+import os
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ads.base.arguments import COUNT, PathLike, as_list, option
+from ads.base.errors import InputError
+from ads.base.progress import Progress, silent
+from ads.datasets.label_choice import find_scheme
+from ads.predict import run
+from ads.predict.feeds import open_feed
+from ads.predict.run import Predicted
+from ads.predict.writers import Style, choose_writer, id_painters
+from ads.runtimes.choice import RuntimeChoice
+from ads.serve.loading import load
+from ads.system.processor import thread_count
+
+
+def predict_frames(
+    model: PathLike,
+    source: PathLike | int,
+    output: PathLike | Sequence[PathLike],
+    *,
+    runtime: str | None = None,
+    variant: str | None = None,
+    threads: int | None = None,
+    frames: int | None = None,
+    masks: bool = False,
+    labels: PathLike | None = None,
+    score_threshold: float | None = None,
+    crf: bool = False,
+    min_area: int = 1,
+    overwrite: bool = False,
+    stop: threading.Event | None = None,
+    progress: Progress | None = None,
+) -> Predicted:
+    """Run a model on an image, a folder of images, a video or a camera, and write what it sees. This is `ads predict`.
+
+    Args:
+        model: An export folder, or one of its files.
+        source: A path, or a camera's index.
+        output: One or several of a video, an image, a folder, a `.jsonl` file, or "-" for JSON Lines on stdout.
+        runtime: Such as "openvino" or "openvino:device=GPU". By default, "onnxruntime" if it is installed.
+        variant: Which file of a folder. By default, the most precise.
+        threads: The runtime's CPU threads. By default, the usable cores, up to 4.
+        frames: Stop after this many frames.
+        masks: Write images of class ids, not overlays.
+        labels: With `masks`, write the ids that this scheme or class file has.
+        score_threshold: The score that a detector's box must exceed. By default, the card's.
+        crf: Refine the masks with the CRF.
+        min_area: The pixels of the smallest region or box in JSON Lines.
+        overwrite: Replace outputs that exist.
+        stop: Set this, from any thread, to end a camera's run. An interrupt ends it too.
+        progress: Called with the name of the current stage, and the finished fraction of it.
+
+    Returns:
+        How many frames ran, and in what time. If a camera failed midway, the outputs are kept, and `error` is set.
+
+    Raises:
+        InputError: A file or an argument cannot be used. Nothing was written.
+        UnavailableError: The runtime or the camera cannot be had.
+    """
+    COUNT.check_optional(frames=frames)
+    COUNT.check(min_area=min_area)
+    outputs = [os.fspath(each) for each in as_list(output)]
+    if not outputs or len({Path(each).resolve() for each in outputs}) < len(outputs):
+        raise InputError(f"There is no output, or two are the same. Give each {option('output')} a place of its own.")
+    if labels is not None and not masks:
+        raise InputError(f"{option('labels')} chooses the ids in masks. Add {option('masks', True)}, or leave it out.")
+    choice = RuntimeChoice.parse(runtime or "", thread_count(threads))
+    with load(
+        model,
+        choice.name or None,
+        threads=threads,
+        variant=variant,
+        device=choice.settings.device,
+        precision=choice.settings.precision,
+        compile=choice.settings.compile,
+        score_threshold=score_threshold,
+        crf=crf,
+    ) as loaded:
+        style = Style(masks=masks, min_area=min_area, overwrite=overwrite)
+        if masks:
+            scheme = None if labels is None else find_scheme(os.fspath(labels))
+            style = replace(style, painters=id_painters(loaded, scheme))
+        feed = open_feed(str(source), frames, stop or threading.Event())
+        writers = [choose_writer(each, feed, style) for each in outputs]
+        return run.predict(loaded, feed, writers, progress or silent)

@@ -1,0 +1,233 @@
+"""`ads.train_model` and `ads.list_models`."""
+
+import inspect
+import os
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from ads.artifact.folder import CHECKPOINT_NAME
+from ads.base.arguments import COUNT, PathLike, as_path, named_as_flags, one_of, option, optional_path
+from ads.base.errors import InputError
+from ads.base.progress import Progress, silent
+from ads.datasets.label_choice import LabelChoice
+from ads.datasets.sources import open_dataset
+from ads.spec.card import Card
+from ads.spec.frame import Size, SizeLike, optional_channels, optional_size
+from ads.system.installation import require_extra
+
+if TYPE_CHECKING:
+    from ads.train.log import Record
+
+_NOT_IN_THE_CARD = ("output", "overwrite", "resume", "progress", "on_validation")
+_PATHS = ("data", "labels", "backbone_weights", "init")
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What a training run wrote."""
+
+    checkpoint: Path
+    card: Card
+    log: Path
+    plot: Path
+
+
+def train_model(
+    data: PathLike,
+    output: PathLike,
+    *,
+    model: str | None = None,
+    backbone: str | None = None,
+    options: Mapping[str, int] | None = None,
+    labels: PathLike | None = None,
+    epochs: int | None = None,
+    minutes: float | None = None,
+    pretrained: bool = True,
+    backbone_weights: PathLike | None = None,
+    init: PathLike | None = None,
+    prune: float | None = None,
+    size: SizeLike | None = None,
+    crop: SizeLike | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    batch_size: int = 4,
+    accumulate: int = 1,
+    optimizer: Literal["adamw", "sgd"] = "adamw",
+    lr: float | None = None,
+    weight_decay: float | None = None,
+    schedule: Literal["poly", "constant"] = "poly",
+    augment: bool = True,
+    class_weights: bool = True,
+    dice_weight: float = 0.0,
+    aux_weight: float = 0.4,
+    fit_anchors: bool = True,
+    precision: Literal["fp32", "bf16", "fp16"] | None = None,
+    ipex: bool = False,
+    seed: int = 0,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    on_validation: "Callable[[Record], None] | None" = None,
+) -> Trained:
+    """Train a network of the zoo, and keep its best checkpoint. This is `ads train`.
+
+    Args:
+        data: A labelled dataset.
+        output: The folder for `model.safetensors` and the log.
+        model: One of the networks that `list_models` gives. With `init`, it may be left out.
+        backbone: A timm network. By default, the model's own.
+        options: The network's settings, such as {"output_stride": 8}.
+        labels: The scheme or the class file of the dataset. By default, its own.
+        epochs: Passes over the training frames. By default, 100.
+        minutes: Train for this long instead, validation included.
+        pretrained: Start a backbone from ImageNet weights.
+        backbone_weights: A file of those weights, in place of the download.
+        init: Start from this checkpoint. Its classes may differ.
+        prune: First remove channels from `init`, up to this share of its multiplications.
+        size: What the network sees, as (width, height). By default, the frames' size; or 416x416 to detect.
+        crop: The size of the random crops. By default, the model's.
+        mean: That of red, green and blue scaled to 0..1. By default, ImageNet's.
+        std: Likewise.
+        batch_size: Crops in one pass of one process.
+        accumulate: Passes in each step.
+        optimizer: SGD has a momentum of 0.9.
+        lr: The peak learning rate. By default, the model's; or 0.01 for SGD.
+        weight_decay: By default 0.05, or 0.0001 for SGD.
+        schedule: "poly" warms up, and then decays.
+        augment: Vary scale, side and colour. Crops are always random.
+        class_weights: Weigh rare classes more.
+        dice_weight: That of the Dice loss, beside cross-entropy.
+        aux_weight: That of each auxiliary head's loss.
+        fit_anchors: Fit a detector's anchors to the data. Otherwise they are COCO's.
+        precision: By default, the fastest here.
+        ipex: Train on the CPU through `ipex.optimize`.
+        seed: Seeds the weights and the augmentation.
+        resume: Go on with an unfinished run of the same call, if there is one.
+        overwrite: Replace an earlier run.
+        progress: Called with the name of the current stage, and the finished fraction of it.
+        on_validation: Called with the state of the run after each validation.
+
+    Returns:
+        The paths of the checkpoint, the log and its plot, and the checkpoint's card.
+
+    Raises:
+        InputError: A file or an argument cannot be used.
+        UnavailableError: A package or the ImageNet weights cannot be had.
+        CheckFailedError: The loss turned NaN. The last good checkpoint is kept.
+    """
+    command = _as_command(dict(locals()))
+    require_extra("train")
+    if prune:
+        require_extra("prune")
+    if resume and overwrite:
+        raise InputError(f"Give {option('resume')} or {option('overwrite')}, not both.")
+    from ads.models.registry import ZOO
+    from ads.train import log, loop
+    from ads.train.recipe import Recipe
+    from ads.train.start import choose_start
+
+    recipe = Recipe(
+        epochs=epochs,
+        minutes=minutes,
+        size=optional_size(size),
+        crop=optional_size(crop),
+        mean=optional_channels(option("mean"), mean),
+        std=optional_channels(option("std"), std),
+        batch_size=batch_size,
+        accumulate=accumulate,
+        optimizer=one_of(option("optimizer"), optimizer, ["adamw", "sgd"]),
+        learning_rate=lr,
+        weight_decay=weight_decay,
+        schedule=one_of(option("schedule"), schedule, ["poly", "constant"]),
+        augment=augment,
+        class_weights=class_weights,
+        dice_weight=dice_weight,
+        aux_weight=aux_weight,
+        fit_anchors=fit_anchors,
+        prune=prune,
+        precision=one_of(option("precision"), precision, ["fp32", "bf16", "fp16"]),
+        ipex=ipex,
+        seed=seed,
+    )
+    weights = optional_path("backbone_weights", backbone_weights)
+    start = choose_start(model, backbone, options, pretrained, weights, optional_path("init", init))
+    choice = LabelChoice(None if labels is None else os.fspath(labels), kind=ZOO[start.network.name].kind)
+    dataset = open_dataset(as_path("data", data), choice)
+    folder = as_path("output", output)
+    place = loop.Output(folder, command=command)
+    if resume or overwrite:
+        place = replace(place, earlier_run="resume" if resume else "overwrite")
+    card = loop.train(start, dataset, place, recipe, progress or silent, on_validation or (lambda record: None))
+    return Trained(folder / CHECKPOINT_NAME, card, folder / log.TABLE_NAME, folder / log.PLOT_NAME)
+
+
+def _as_command(given: Mapping[str, Any]) -> str:
+    """Write the command that repeats a call, for the card. The card travels, so a path is cut to its last name."""
+    processes = os.environ.get("WORLD_SIZE", "1")
+    words = ["ads", "train"]
+    if processes != "1":
+        words = ["torchrun", f"--nproc-per-node={processes}", "-m", *words]
+    parameters = inspect.signature(train_model).parameters
+    for name in dict.fromkeys(["model", "backbone", "options", *parameters]):
+        value = given[name]
+        if name in _NOT_IN_THE_CARD or value is None or value is parameters[name].default:
+            continue
+        if isinstance(value, str | int | float) and value == parameters[name].default:
+            continue
+        with named_as_flags():
+            flag = option(name, value if isinstance(value, bool) else None)
+        if isinstance(value, bool):
+            words.append(flag)
+        else:
+            words += [word for text in _as_texts(name, value) for word in (flag, text)]
+    return shlex.join(words)
+
+
+def _as_texts(name: str, value: Any) -> list[str]:
+    if name in _PATHS:
+        return [as_path(name, value).resolve().name]
+    if name == "options":
+        return [f"{key}={number}" for key, number in value.items()]
+    if name in ("size", "crop"):
+        return [str(Size.parse(value))]
+    if name in ("mean", "std"):
+        return [",".join(map(str, optional_channels(option(name), value) or ()))]
+    return [str(value)]
+
+
+@dataclass(frozen=True)
+class ZooModel:
+    """One of the networks that `train_model` builds."""
+
+    name: str
+    summary: str
+    backbone: str | None
+    options: Mapping[str, int]
+    parameters: int
+    multiply_adds: int
+
+
+def list_models(size: SizeLike = (480, 360), classes: int = 11) -> list[ZooModel]:
+    """List the networks of the zoo. This is `ads models`.
+
+    Args:
+        size: The frame, as (width, height), for which the multiply-adds are counted.
+        classes: The number of classes with which the networks are counted.
+    """
+    require_extra("export")
+    from ads.models import registry
+    from ads.models.census import take_census
+
+    frame_size = Size.parse(size)
+    registry.require_size(frame_size)
+    COUNT.check(classes=classes)
+    listed = []
+    for name, entry in registry.ZOO.items():
+        census = take_census(registry.describe(name), classes, frame_size)
+        listed.append(
+            ZooModel(name, entry.summary, entry.backbone, entry.options, census.parameters, census.multiply_adds)
+        )
+    return listed

@@ -1,0 +1,72 @@
+"""All that a bench run was asked to do."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ads.base import files
+from ads.base.arguments import COUNT, Bounds, option
+from ads.base.errors import InputError
+from ads.datasets.dataset import Frames
+from ads.datasets.label_choice import LabelChoice
+from ads.datasets.sources import open_frames
+from ads.datasets.synthetic import Scenes
+from ads.heads.description import read_description
+from ads.measure.workload import DataChoice, Workload, open_workload
+from ads.spec.card import Card
+
+_FPS = Bounds("a rate from 0.1 to 10000", 0.1, 10_000)
+_TIMED_FRAMES = Bounds("a whole number from 1 to 1000000", 1, 1_000_000, whole=True)
+_TIMEOUT = Bounds("a number of seconds from 1 to 86400", 1, 86_400)
+SYNTHETIC_FRAMES = 100
+
+
+@dataclass(frozen=True)
+class BenchRequest:
+    """Its fields are the arguments of `ads.bench_model`, which documents them. Each worker gets a copy."""
+
+    model: Path
+    data: Path | None = None
+    labels: str | None = None
+    split: str | None = None
+    describe: Path | None = None
+    class_map: Path | None = None
+    frames: int | None = None
+    runtime: tuple[str, ...] = ()
+    python: dict[str, Path] = field(default_factory=dict)
+    threads: int | None = None
+    reference: Path | None = None
+    save_reference: Path | None = None
+    crf: bool = False
+    score_threshold: float | None = None
+    factory: str | None = None
+    fps: float | None = None
+    timed_frames: int | None = None
+    timeout: float = 300
+    gate: Path | None = None
+    baseline: Path | None = None
+
+    def __post_init__(self) -> None:
+        COUNT.check_optional(frames=self.frames, threads=self.threads)
+        _FPS.check_optional(fps=self.fps)
+        _TIMED_FRAMES.check_optional(timed_frames=self.timed_frames)
+        _TIMEOUT.check(timeout=self.timeout)
+        for path in filter(None, (self.model, self.data, self.reference, self.baseline)):
+            files.as_text(path)  # These go into the report.
+
+    def open_workload(self, card: Card) -> Workload:
+        description = read_description(self.describe)
+        if self.describe is not None:
+            for name in [name for name, head in description.heads.items() if head.data]:
+                if name not in card.heads:
+                    raise InputError(
+                        f"{self.describe} has a head {name!r}, and the model has: {', '.join(card.heads)}."
+                    )
+        choice = DataChoice(self.data, description, self.labels, self.class_map)
+        if choice.is_empty() and self.split is not None:
+            raise InputError(f"{option('split')} chooses a part of a dataset. Give the dataset with {option('data')}.")
+
+        def open_data(path: Path, labels: LabelChoice) -> Frames:
+            return open_frames(path, self.split, ("val", "test", "train"), labels)
+
+        scenes = Scenes(card.input.frame_size, self.frames or SYNTHETIC_FRAMES)
+        return open_workload(card.heads, choice, open_data, scenes).spread(self.frames)

@@ -1,0 +1,98 @@
+"""What `ads export` prints when it has finished."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import ads
+from ads.base.text import counted, percent, points_gained
+from ads.cli.terminal import say, say_all
+
+if TYPE_CHECKING:
+    from ads.export.outcome import ExportReport
+    from ads.heads.registry import Heads
+    from ads.spec.origin import Quantisation, Tuning
+
+_MIN_GAIN = 1.1
+
+
+def show_export(exported: "ads.Exported") -> None:
+    from ads.heads.registry import heads_of
+
+    report = exported.report
+    first = next(iter(report.files.values())).card
+    heads = heads_of(first)
+    for variant, file in report.files.items():
+        card = file.card
+        say(f"Wrote {file.path}: {card.title}, {card.input.frame_size}, {len(file.content) / 1e6:.1f} MB.")
+        if card.tuning is not None:
+            _show_tuning(card.tuning)
+        if card.quantisation is not None:
+            _show_int8(card.quantisation, report, heads)
+        if variant in report.parity:
+            _show_parity(variant, report, heads)
+    if first.training is not None:
+        say_all(f"Trained on {credit}" for credit in first.training.credits)
+    if report.input_is_described:
+        say(f"Input: {first.input.in_words()}.")
+        _show_reading(report, heads)
+    say_all(report.notes, "yellow")
+
+
+def _show_parity(variant: str, report: "ExportReport", heads: "Heads") -> None:
+    for name, head in heads.items():
+        parities = {runtime: by_head[name] for runtime, by_head in report.parity[variant].items()}
+        unit = next(iter(parities.values())).unit
+        say("  " + head.about(f"{unit.title()} that agree with {report.reference}, on {report.checked_on}:"))
+        for runtime, parity in parities.items():
+            say(f"    {runtime}: {percent(parity.agreement)}, worst frame {percent(parity.worst_frame_agreement)}")
+
+
+def _show_reading(report: "ExportReport", heads: "Heads") -> None:
+    for name, head in heads.items():
+        outputs = " and ".join(head.head_card.outputs) or "its one tensor"
+        say(head.about(f"Output: {outputs}, as {head.in_words()}."))
+        if name in report.channel_order:
+            described, swapped = report.channel_order[name]
+            scores = f"{described.overall:.3f}, and {swapped.overall:.3f} with red and blue swapped"
+            say(head.about(f"{described.metric.mean} on those frames: {scores}."))
+
+
+def _show_int8(made: "Quantisation", report: "ExportReport", heads: "Heads") -> None:
+    say(f"  Recipe: {made.target}, {made.weight_bits}-bit weights, {', '.join(made.recipe)}.")
+    say(f"  In float: {', '.join(made.float_layers) or 'nothing'}.")
+    for name, judged in made.heads.items():
+        metric = heads[name].accuracy_type.metric
+        against = "their labels" if judged.judged_against == "labels" else "FP32's answers, since they have no labels"
+        change = f"{metric.mean} {points_gained(judged.drop)}"
+        say(
+            "  "
+            + heads[name].about(
+                f"Change in {metric.name} points on {made.judged_frames} frames, against {against}: {change}"
+            )
+        )
+        changes = [f"{label} {points_gained(drop)}" for label, drop in judged.class_drop.items() if drop is not None]
+        rare = [label for label, drop in judged.class_drop.items() if drop is None]
+        if changes:
+            say(f"    {', '.join(changes)}")
+        if rare:
+            say(f"    Too few labels to judge: {', '.join(rare)}.", "yellow")
+    for runtime, (fp32_ms, int8_ms) in report.int8_latency_ms.items():
+        fused = f"{made.integer_convolutions[runtime]} of {made.convolutions} convolutions run as integers"
+        gains = fp32_ms / int8_ms >= _MIN_GAIN
+        speed = f"{fp32_ms / int8_ms:.1f} times as fast as" if gains else "INT8 is no faster than"
+        times = f"{int8_ms:.1f} ms against {fp32_ms:.1f}"
+        say(f"  {runtime}: {fused}; {speed} FP32 on this machine ({times}).", None if gains else "yellow")
+
+
+def _show_tuning(tuning: "Tuning") -> None:
+    where = f"{tuning.runtime} with {counted(tuning.threads, 'thread')} on {tuning.processor}"
+    if tuning.choices:
+        times = f"{tuning.tuned_ms:.1f} ms against {tuning.untuned_ms:.1f}"
+        say(f"  Tuned for {where}: {tuning.untuned_ms / tuning.tuned_ms:.2f} times as fast ({times}).")
+        for form, count in Counter(tuning.choices.values()).items():
+            say(f"    {form}, in {count} places" if count > 1 else f"    {form}")
+        say(f"    {percent(tuning.agreement)} of its answers are the untuned graph's.")
+    else:
+        say(f"  For {where}, no other form was both faster and right, so the graph is as it was.")
+    if tuning.given_up:
+        say(f"    Faster forms of {len(tuning.given_up)} parts were given up, since they cost parity.", "yellow")

@@ -1,0 +1,49 @@
+"""What an export returns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ads.artifact.model_file import ModelFile
+from ads.base.errors import CheckFailedError
+from ads.heads.accuracy import Accuracy
+from ads.heads.parity import Parity
+
+
+@dataclass
+class ExportReport:
+    files: dict[str, ModelFile] = field(default_factory=dict)
+    """By variant."""
+    reference: str = ""
+    """What the files were checked against."""
+    checked_on: str = ""
+    parity: dict[str, dict[str, dict[str, Parity]]] = field(default_factory=dict)
+    """By variant, runtime and head. INT8 is judged by its accuracy instead, which its card records."""
+    int8_latency_ms: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """FP32's and INT8's, by runtime."""
+    input_is_described: bool = False
+    """The user described the model's input, and parity cannot show whether they were right."""
+    channel_order: dict[str, tuple[Accuracy, Accuracy]] = field(default_factory=dict)
+    """For such a model, the accuracy of each head that has labels: as described, and with red and blue swapped."""
+    notes: list[str] = field(default_factory=list)
+    refusals: dict[str, str] = field(default_factory=dict)
+    """Why a variant that was asked for is missing. The others are sound, and were written."""
+
+    def note_renamed(self, paths: Iterable[Path]) -> None:
+        self.notes += [
+            f"Renamed an earlier file to {path}, since it does not belong with this export." for path in paths
+        ]
+
+
+class Exported(dict[str, Path]):
+    """The paths of the files by variant. `report` has what was measured, and the notes."""
+
+    def __init__(self, report: ExportReport) -> None:
+        super().__init__({variant: file.path for variant, file in report.files.items()})
+        self.report = report
+
+
+class VariantRefusedError(CheckFailedError):
+    """FP16 or INT8 missed its limits. `exported` has the other files, which are sound and were written."""
+
+    exported: Exported

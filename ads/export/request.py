@@ -1,0 +1,143 @@
+"""All that an export was asked to do."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from ads.base.arguments import COUNT, FRACTION, POINTS, POSITIVE, SHARE, option, refuse_given
+from ads.base.errors import InputError
+from ads.datasets.dataset import Frames
+from ads.datasets.label_choice import GivenLabels
+from ads.heads.description import Description, read_description
+from ads.heads.registry import find_kind, require_options
+from ads.runtimes import registry
+from ads.runtimes.runtime import Runtime
+from ads.spec.card import Card
+from ads.spec.frame import Channels, Size
+from ads.spec.precision import FP32
+
+CALIBRATION_FRAMES = 64
+TUNED_RUNTIMES = ("onnxruntime", "openvino")
+
+Trainer = Callable[[Any], None]
+"""Trains a torch module in place, on batches of at least 2 frames of the card's size, without changing its mode."""
+MakeTrainer = Callable[[Card, Frames | None], Trainer]
+"""Takes the card and the labelled training frames, if there are any. Raises if it cannot train on those."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """Its fields are the arguments of `ads.export_model`, which documents them."""
+
+    source: Any
+    """A path, a factory's name or a torch module."""
+    folder: Path
+
+    describe: Path | None = None
+    labels: GivenLabels | None = None
+    size: Size | None = None
+    mean: Channels | None = None
+    std: Channels | None = None
+    channels: Literal["rgb", "bgr"] | None = None
+    output_name: str | None = None
+    weights: Path | None = None
+    weights_key: str | None = None
+    model: str | None = None
+    backbone: str | None = None
+    options: Mapping[str, int] | None = None
+
+    camera: Size | None = None
+    scores: bool = False
+    nms: bool | None = None
+    nms_iou: float | None = None
+    score_threshold: float | None = None
+
+    data: Path | Frames | None = None
+    min_agreement: float = FP32.pixel_parity.overall
+    fp16: bool = False
+
+    int8: bool = False
+    target: str | None = None
+    max_miou_drop: float | None = None
+    max_ap_drop: float | None = None
+    max_class_drop: float | Mapping[str, float] | None = None
+    max_float_share: float | None = None
+    calibration_frames: int | None = None
+    qat_minutes: float | None = None
+
+    tune: bool = False
+    runtime: str | None = None
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.folder.suffix.lower() == ".onnx" and not self.folder.is_dir():
+            raise InputError(
+                f"{option('folder')} names the folder for fp32.onnx, not a file. "
+                f"Try {option('folder', str(self.folder.with_suffix('')))}"
+            )
+        FRACTION.check(min_agreement=self.min_agreement)
+        FRACTION.check_optional(max_float_share=self.max_float_share)
+        SHARE.check_optional(nms_iou=self.nms_iou, score_threshold=self.score_threshold)
+        POINTS.check_optional(max_miou_drop=self.max_miou_drop, max_ap_drop=self.max_ap_drop)
+        COUNT.check_optional(calibration_frames=self.calibration_frames, threads=self.threads)
+        POSITIVE.check_optional(qat_minutes=self.qat_minutes)
+        if not self.int8:
+            budgets = ("max_miou_drop", "max_ap_drop", "max_class_drop", "max_float_share")
+            self.refuse(
+                ("target", *budgets, "calibration_frames", "qat_minutes"),
+                f"is an option of INT8. Add {option('int8', True)}, or leave it out.",
+            )
+        if not self.tune:
+            self.refuse(("runtime", "threads"), f"is an option of tuning. Add {option('tune', True)}, or leave it out.")
+        elif self.runtime not in TUNED_RUNTIMES:
+            choices = " or ".join(option("runtime", name) for name in TUNED_RUNTIMES)
+            raise InputError(f"Tuning is for the CPU runtimes. Say which runtime to tune for: {choices}.")
+
+    def given(self, names: Iterable[str]) -> dict[str, Any]:
+        """Return those of the named fields that differ from their defaults."""
+        defaults = {each.name: each.default for each in fields(self)}
+        return {name: getattr(self, name) for name in names if getattr(self, name) != defaults[name]}
+
+    def refuse(self, names: Iterable[str], reason: str) -> None:
+        refuse_given(self.given(names), reason)
+
+    @property
+    def path(self) -> Path | None:
+        """The source, unless it is a module."""
+        return Path(self.source) if isinstance(self.source, str | os.PathLike) else None
+
+    @property
+    def tuned_runtime(self) -> Runtime:
+        runtime = registry.find(self.runtime or "")
+        runtime.require()
+        return runtime
+
+    @cached_property
+    def description(self) -> Description:
+        """The description's file, with each option in place of its key."""
+        description = replace(read_description(self.describe), **self.given(("size", "mean", "std", "channels")))
+        if len(description.heads) > 1:
+            self.refuse(
+                ("labels", "output_name"), f"is for one head, and {self.describe} has several. Put it in there."
+            )
+            return description
+        ((name, head),) = description.heads.items()
+        outputs = head.outputs if self.output_name is None else (self.output_name,)
+        return replace(
+            description, heads={name: replace(head, given_labels=self.labels or head.given_labels, outputs=outputs)}
+        )
+
+    def settle(self, card: Card) -> Card:
+        """Put the options that change a source's frame and its heads into its card."""
+        require_options(card, self.given(("scores", "nms", "nms_iou", "score_threshold")))
+        heads = {}
+        for name, head in card.heads.items():
+            kind = find_kind(head.kind)
+            given = self.given(key for key in kind.options if key in kind.keys)
+            heads[name] = kind.configure(head, given) if given else head
+        return replace(
+            card, heads=heads, input=replace(card.input, size=self.size or card.input.size, camera=self.camera)
+        )

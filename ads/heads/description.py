@@ -1,0 +1,157 @@
+"""What a user says about their own model: in a TOML file, in options, or in both."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal
+
+from ads.base.arguments import POINTS, as_list, one_of, option
+from ads.base.errors import InputError
+from ads.base.settings_file import as_table, read_toml, with_known_keys
+from ads.base.text import plain_name
+from ads.datasets.known import SCHEMES
+from ads.datasets.label_choice import GivenLabels, model_labels
+from ads.datasets.schemes import spare_colour
+from ads.heads.registry import find_kind, kind_for, kind_names
+from ads.spec.card import HEAD_NAME, HeadCard
+from ads.spec.frame import IMAGENET_MEAN, IMAGENET_STD, Channels, Input, Size, optional_channels, optional_size
+from ads.spec.kinds import MASK_KIND, task_of
+from ads.spec.labels import Colour, Labels
+
+_INPUT_KEYS = ("size", "channels", "mean", "std", "resize")
+_HEAD_KEYS = ("kind", "output", "labels", "data", "max_class_drop")
+_MAX_HEADS = 64
+
+
+@dataclass(frozen=True)
+class HeadDescription:
+    kind: str = MASK_KIND
+    given_labels: GivenLabels | None = None
+    outputs: tuple[str, ...] = ()
+    """If there are none, export looks for the one output that fits."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The keys that belong to the kind, as they were written."""
+    data: Path | None = None
+    """A dataset that has this head's labels."""
+    max_drop: float | None = None
+    """What INT8 may cost, in points."""
+    max_class_drop: float | Mapping[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class Description:
+    path: Path | None = None
+    size: Size | None = None
+    channels: Literal["rgb", "bgr"] | None = None
+    mean: Channels | None = None
+    """Like `std`, it has red first, and is for pixels scaled to 0..1."""
+    std: Channels | None = None
+    heads: Mapping[str, HeadDescription] = field(default_factory=lambda: {MASK_KIND: HeadDescription()})
+
+    def of_head(self, name: str) -> HeadDescription:
+        """Options describe a model's only head, whatever its name."""
+        if self.path is None:
+            return next(iter(self.heads.values()))
+        return self.heads.get(name, HeadDescription())
+
+    def input_at(self, size: Size) -> Input:
+        spec = Input(size, channels=self.channels or "rgb")
+        return replace(spec, mean=spec.ordered(self.mean or IMAGENET_MEAN), std=spec.ordered(self.std or IMAGENET_STD))
+
+    def head_cards(self) -> dict[str, HeadCard]:
+        """Return the heads as far as the user has described them. No two classes of the model share a colour."""
+        cards: dict[str, HeadCard] = {}
+        taken: set[Colour] = set()
+        for name, head in self.heads.items():
+            if head.given_labels is None:
+                where = option("labels") if self.path is None else f"`labels` under [heads.{name}] in {self.path}"
+                raise InputError(
+                    f"Name the model's classes with {where}: a file with one a line, or a scheme such as voc."
+                )
+            try:
+                labels = _recoloured(model_labels(head.given_labels), taken)
+                cards[name] = find_kind(head.kind).configure(HeadCard(head.kind, labels, head.outputs), head.settings)
+            except InputError as error:
+                if self.path is None:
+                    raise
+                raise InputError(f"{self.path}, [heads.{name}]: {error}") from error
+            taken.update(labels.colours_rgb)
+        return cards
+
+
+def read_description(path: Path | None) -> Description:
+    """Read a description's file. With no file, return that of one mask about which nothing is known."""
+    if path is None:
+        return Description()
+    top = with_known_keys(read_toml(path), ("input", "heads"), "heading of a description", path)
+    if not top:
+        raise InputError(f"{path} describes nothing. Add [input], and a heading such as [heads.lanes] for each head.")
+    place = f"{path}, [input]"
+    given = with_known_keys(top.get("input", {}), _INPUT_KEYS, "key of the input", place)
+    one_of(f"{place}: resize", given.get("resize"), ["stretch"])
+    try:
+        size = optional_size(given.get("size"))
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
+    description = Description(
+        path,
+        size,
+        one_of(f"{place}: channels", given.get("channels"), ["rgb", "bgr"]),
+        optional_channels(f"{place}: mean", given.get("mean")),
+        optional_channels(f"{place}: std", given.get("std")),
+    )
+    if "heads" not in top:
+        return description
+    return replace(description, heads=_read_heads(as_table(top["heads"], f"{path}, [heads]"), path))
+
+
+def _read_heads(tables: Mapping[str, Any], path: Path) -> dict[str, HeadDescription]:
+    if not 1 <= len(tables) <= _MAX_HEADS or not all(isinstance(table, dict) for table in tables.values()):
+        raise InputError(f"{path} must have 1 to {_MAX_HEADS} heads, each under a heading such as [heads.lanes].")
+    for name in tables:
+        if not HEAD_NAME.fullmatch(name):
+            raise InputError(f"{path}: {name!r} cannot name a head. Use up to 64 letters, digits, _ and -.")
+    if len(set(map(plain_name, tables))) < len(tables):
+        raise InputError(f"{path} has heads whose names differ only in letter case or separators. Rename one.")
+    return {name: _read_head(table, path.parent, f"{path}, [heads.{name}]") for name, table in tables.items()}
+
+
+def _read_head(table: Mapping[str, Any], folder: Path, place: str) -> HeadDescription:
+    spelt = {plain_name(key).replace(" ", "_"): value for key, value in table.items()}
+    kind = find_kind(one_of(f"{place}: kind", spelt.get("kind"), kind_names()) or kind_for(spelt))
+    max_drop_key = kind.accuracy_type.metric.drop_option
+    given = with_known_keys(table, [*_HEAD_KEYS, max_drop_key, *kind.keys], f"key for {task_of(kind.kind)}", place)
+    POINTS.require(f"{place}: {max_drop_key}", given.get(max_drop_key, 0))
+    outputs = as_list(given.get("output"))
+    if not all(isinstance(name, str | int) for name in outputs):
+        raise InputError(f"{place}: output is {given['output']!r}. Give a name in quotes, or a tuple's index.")
+    if not isinstance(given.get("data", ""), str):
+        raise InputError(f"{place}: data is {given['data']!r}. Give a path in quotes.")
+    return HeadDescription(
+        kind.kind,
+        _given_labels(given.get("labels"), folder, place),
+        tuple(map(str, outputs)),
+        {key: given[key] for key in kind.keys if key in given},
+        folder / Path(given["data"]).expanduser() if "data" in given else None,
+        given.get(max_drop_key),
+        given.get("max_class_drop"),
+    )
+
+
+def _given_labels(value: object, folder: Path, place: str) -> GivenLabels | None:
+    if isinstance(value, list):
+        return tuple(value)
+    if isinstance(value, str):
+        return value if value.lower() in SCHEMES else str(folder / Path(value).expanduser())
+    if value is not None:
+        raise InputError(f"{place}: labels is {value!r}. Give a list of names, a scheme or a file.")
+    return None
+
+
+def _recoloured(labels: Labels, taken: Collection[Colour]) -> Labels:
+    """Give another colour to each class whose own belongs to an earlier head, since heads are drawn together."""
+    used = {*taken, *labels.colours_rgb}
+    spare = (colour for colour in map(spare_colour, count()) if colour not in used)
+    colours = [next(spare) if colour in taken else colour for colour in labels.colours_rgb]
+    return Labels(labels.names, tuple(colours))

@@ -1,0 +1,189 @@
+"""What each kind of head provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from numpy.typing import NDArray
+
+from ads.artifact.tensors import Outputs
+from ads.base.errors import InputError
+from ads.datasets.schemes import Scheme
+from ads.heads.accuracy import Accuracy
+from ads.heads.result import HeadResult
+from ads.heads.scoring import Scoring
+from ads.imaging.images import Frame, Mask
+from ads.spec.card import Card, HeadCard
+from ads.spec.frame import Size
+from ads.spec.labels import Labels
+from ads.spec.precision import Precision
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
+
+    from ads.graph.builder import Builder
+    from ads.graph.rewrites.rewrite import Rewrite
+    from ads.heads.in_torch import TorchHead
+
+Array = NDArray[Any]
+Expected = dict[str, Any]
+"""What a head must answer for the self-test's frame, as plain JSON. It has at least `min_agreement`."""
+Run = Callable[["Head", Frame], Any]
+"""Runs a frame on one runtime, with the head set up as given, and returns that head's result."""
+
+MIN_PROBABILITY = 1e-30  # Probabilities are raised to this before a logarithm.
+
+
+class MisfitError(InputError):
+    """An output of a user's model cannot be read as this head. The message says what the head needs."""
+
+
+class HeadGraph(Protocol):
+    """A head's part of the ONNX graph."""
+
+    def read(self, build: "Builder", outputs: Sequence["ir.Value"]) -> "ir.Value":
+        """Turn the outputs of a user's ONNX file into the head's logits, with their type and shape."""
+
+    def tail(self, build: "Builder", logits: "ir.Value") -> dict[str, "ir.Value"]:
+        """Turn the logits into the graph's outputs, `FINITE` among them. Add any further inputs to the graph."""
+
+    def rewrites(self) -> Mapping[str, "Rewrite"]:
+        """Return the tail's other forms for the tuner, by the name of the part."""
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """What a run may change about a model's heads. None of it goes into the card."""
+
+    score_threshold: float | None = None
+    crf: bool = False
+
+
+@dataclass(frozen=True)
+class Head(ABC):
+    """One head of a model, set up for a run.
+
+    The network gives each head one tensor of logits. Three forms of the head turn that into the same outputs, and share
+    no code: `graph` is exported, while `reference` and `in_torch` are what it is checked against.
+    """
+
+    kind: ClassVar[str]
+    accuracy_type: ClassVar[type[Accuracy]]
+    keys: ClassVar[tuple[str, ...]] = ()
+    """The keys that a description may have for this kind, besides those that every head has."""
+    options: ClassVar[tuple[str, ...]] = ()
+    """The options of export and of a run that apply to this kind."""
+
+    name: str
+    card: Card
+    run: RunOptions = field(default_factory=RunOptions)
+
+    @property
+    def head_card(self) -> HeadCard:
+        return self.card.heads[self.name]
+
+    @property
+    def labels(self) -> Labels:
+        return self.head_card.labels
+
+    def qualified(self, name: str) -> str:
+        """Return the full name of one of this head's tensors or parts. A lone head's have no prefix."""
+        return f"{self.name}.{name}" if self.card.has_several_heads else name
+
+    def about(self, message: str) -> str:
+        """Make a message say which head it is about, if there are several."""
+        return f"head {self.name}: {message}" if self.card.has_several_heads else message
+
+    # Describing it
+
+    @classmethod
+    def claims(cls, keys: Collection[str]) -> bool:
+        """Tell whether a description's head that has these keys, and names no kind, is of this one."""
+        return False
+
+    @classmethod
+    def configure(cls, head: HeadCard, given: Mapping[str, Any]) -> HeadCard:
+        """Check the values of `keys` that a user gave, and put them into the settings."""
+        return head
+
+    @classmethod
+    @abstractmethod
+    def recognise(cls, head: HeadCard, outputs: Sequence[Array]) -> HeadCard:
+        """Complete the settings from what a user's model returned. Raises `MisfitError` if that is not this head."""
+
+    def lines_up(self, outputs: Sequence[Array]) -> bool:
+        """Tell whether those outputs cover the padded input exactly. If not, export tries more padding."""
+        return True
+
+    @abstractmethod
+    def in_words(self) -> str:
+        """Say what the head gives, and how the model's output is read."""
+
+    # From the network's outputs to the graph's
+
+    @abstractmethod
+    def graph(self) -> HeadGraph:
+        """Import what this needs only when it is called. The vehicle edits no graph."""
+
+    @abstractmethod
+    def in_torch(self) -> "TorchHead":
+        """Import what this needs only when it is called. The vehicle has no torch."""
+
+    @abstractmethod
+    def read(self, outputs: Sequence[Array]) -> Array:
+        """Turn the outputs of a user's ONNX file into the head's logits, in NumPy."""
+
+    @abstractmethod
+    def reference(self, logits: Array) -> Outputs:
+        """Turn the logits into the graph's outputs, in NumPy."""
+
+    # Running it
+
+    def require_runnable(self) -> None:
+        """Raise if the settings are damaged, or if the run's options cannot be had."""
+        return
+
+    def further_inputs(self) -> list[Array]:
+        """Return what the tail takes besides the frame."""
+        return []
+
+    @abstractmethod
+    def decode(self, outputs: Outputs, fitted_bgr: Frame, frame_size: Size) -> HeadResult:
+        """Make the result for a frame of `frame_size`, which the graph was given as `fitted_bgr`."""
+
+    def id_painter(self, scheme: Scheme | None) -> Callable[[Any], Mask] | None:
+        """Return a function from a result to an image of class ids, if this kind has such images."""
+        return None
+
+    # Checking it
+
+    @abstractmethod
+    def scoring(self, precision: Precision) -> Scoring: ...
+
+    def for_scoring(self) -> "Head":
+        """Set the head up to give all that accuracy and export's parity are measured on."""
+        return self
+
+    def as_reference(self) -> "Head":
+        """Set the head up to give all that a candidate is compared with."""
+        return self
+
+    def blandness(self, result: Any) -> float:
+        """Return how little a result would prove, from 0 to 1. The self-test takes the frame where this is least."""
+        return 0.0
+
+    @abstractmethod
+    def make_self_test(
+        self, runs: Sequence[Run], frame_bgr: Frame, noisy: Sequence[Frame], precision: Precision
+    ) -> Expected:
+        """Find what every sound runtime answers for the frame. `noisy` stands in for another processor's rounding.
+
+        Raises `CheckFailedError` if no part of the answer is steady.
+        """
+
+    def for_self_test(self, expected: Expected) -> "Head":
+        return self
+
+    @abstractmethod
+    def self_test_agreement(self, expected: Expected, result: Any) -> float: ...

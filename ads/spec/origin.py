@@ -1,0 +1,122 @@
+"""Where a file came from: its network, its training, and each step of its export."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Network:
+    """All that is needed to build a network of the zoo again."""
+
+    name: str
+    backbone: str | None = None
+    options: dict[str, int] = field(default_factory=dict)
+    config: str | None = None
+    """For the name "darknet", its layers."""
+    pruned: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """By layer, how many input and output channels it has lost."""
+
+    def __str__(self) -> str:
+        title = f"{self.name} on {self.backbone}" if self.backbone else self.name
+        return f"pruned {title}" if self.pruned else title
+
+
+@dataclass(frozen=True)
+class Own:
+    """Marks a user's own model. It never names code."""
+
+    source: Literal["torch", "onnx"]
+    input_layout: Literal["nchw", "nhwc"] = "nchw"
+
+
+@dataclass(frozen=True)
+class Training:
+    """Where the weights came from."""
+
+    dataset: str
+    steps: int
+    minutes: float
+    seed: int
+    val_miou: float | None
+    command: str | None = None
+    credits: tuple[str, ...] = ()
+    """Those of the public datasets that the weights have learnt from, with their terms."""
+    val_ap: float | None = None
+
+    @property
+    def val_scores(self) -> dict[str, float]:
+        """The score on `val` by its title, if there is one."""
+        scores = {"mIoU": self.val_miou, "AP": self.val_ap}
+        return {title: score for title, score in scores.items() if score is not None}
+
+
+@dataclass(frozen=True)
+class Export:
+    """What an ONNX file holds, and which source it was made from."""
+
+    variant: str
+    scores: bool
+    weights_sha256: str | None
+    versions: dict[str, str]
+    graph_sha256: str | None = None
+    """The hash of the source's graph, which the folder keeps for a user's own model."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The accuracy that a change may cost, as fractions of the head's metric."""
+
+    overall: float = 0.01
+    each_class: float = 0.02
+    classes: dict[str, float] = field(default_factory=dict)
+    """These take the place of `each_class` for the classes named."""
+
+    def for_class(self, name: str) -> float:
+        return self.classes.get(name, self.each_class)
+
+
+@dataclass(frozen=True)
+class QuantisedHead:
+    """What INT8 was allowed to cost one head, and what it was measured to cost."""
+
+    budget: Budget
+    judged_against: Literal["labels", "fp32"]
+    drop: float = 0.0
+    class_drop: dict[str, float | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Quantisation:
+    """How an INT8 file was made."""
+
+    target: str
+    weight_bits: int
+    calibration_frames: int
+    calibration_sha256: str
+    """The hash of the frames' BGR pixels, one frame after another."""
+    judged_frames: int
+    heads: dict[str, QuantisedHead]
+    recipe: tuple[str, ...] = ()
+    convolutions: int = 0
+    float_layers: tuple[str, ...] = ()
+    integer_convolutions: dict[str, int] = field(default_factory=dict)
+    """By runtime, as counted on the machine that exported the file."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Where a file's forms were chosen, and what they gained there."""
+
+    runtime: str
+    version: str
+    processor: str
+    features: tuple[str, ...]
+    threads: int
+    choices: dict[str, str]
+    """By part or layer. What is not named has its usual form."""
+    given_up: tuple[str, ...]
+    """The parts and layers whose faster form cost parity."""
+    agreement: float
+    """The parity with the untuned file."""
+    untuned_ms: float
+    tuned_ms: float
