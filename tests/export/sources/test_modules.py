@@ -13,10 +13,10 @@ import ads
 from ads.datasets.sources import open_frames
 from ads.imaging.images import resize_frame
 from ads.models import state_dicts
-from tests.export.own import networks
+from tests.export.sources import networks
 from tests.helpers import ONNX_RUNTIMES, ads_command, refusal, settle_batch_norm
 
-FACTORIES = "tests.export.own.networks"
+FACTORIES = "tests.export.sources.networks"
 
 
 def pixels_of(scenes):

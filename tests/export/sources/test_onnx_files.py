@@ -12,7 +12,7 @@ from torch import nn
 import ads
 from ads.cli.main import main
 from ads.models import checkpoint
-from tests.export.own.test_modules import assert_masks, pixels_of
+from tests.export.sources.test_modules import assert_masks, pixels_of
 from tests.helpers import INT8_BUDGET, ads_command, edit_file, python, refusal, run_graph, settle_batch_norm
 
 WITHOUT_TORCH = """
