@@ -18,6 +18,7 @@ from ads.datasets.sources import open_frames
 from ads.datasets.synthetic import write_dataset
 from ads.heads.registry import decode_accuracy
 from ads.spec.frame import Size
+from ads.system import processor
 from tests.helpers import ads_command
 from tests.small import TINY_SEGNET
 
@@ -27,10 +28,14 @@ settings.load_profile("ads")
 ONE_CORE = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE"}
 
 
+DEFAULT_MAX_THREADS = processor.DEFAULT_MAX_THREADS
+
+
 def pytest_configure(config):
     """Each pytest-xdist worker keeps to about one core. The processes that its tests start have the defaults."""
     if hasattr(config, "workerinput"):
         cv2.setNumThreads(1)
+        processor.DEFAULT_MAX_THREADS = 1
         for name in ONE_CORE:  # NumPy and torch have read them by now.
             os.environ.pop(name, None)
     elif config.getoption("numprocesses", None):
@@ -67,6 +72,12 @@ def bench_in_this_process():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(harness, "run_in_process", run_job_here)
         yield
+
+
+@pytest.fixture
+def default_threads(monkeypatch):
+    """Models get the threads that they get for users, in a pytest-xdist worker too."""
+    monkeypatch.setattr(processor, "DEFAULT_MAX_THREADS", DEFAULT_MAX_THREADS)
 
 
 @pytest.fixture

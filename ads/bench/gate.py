@@ -57,7 +57,10 @@ def unchecked(keys: Iterable[str], limits: Limits, reason: str) -> list[Check]:
 
 
 def _no_labels() -> str:
-    return f"the frames have no labels. Give a dataset as {option('data')}"
+    return (
+        f"the frames have no labels for it. Give a dataset as {option('data')}, "
+        f"or name one for each head in a file for {option('describe')}"
+    )
 
 
 def _no_reference() -> str:

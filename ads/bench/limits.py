@@ -188,6 +188,8 @@ def _read_section(table: object, heads: Sequence[GatedHead], run_keys: Sequence[
         limits = shared.pop(variant)
         if not isinstance(limits, dict):
             raise InputError(f"{place}: write a variant as a heading, such as [int8], with its limits below it.")
+        if "heads" in limits:
+            raise InputError(f"{place}: the head comes before the variant. Write [heads.NAME.{variant}].")
         by_variant[variant] = checked(with_known_keys(limits, keys, what, place))
     return _Section(checked(shared), by_variant)
 

@@ -50,7 +50,8 @@ class Labelling:
         if not is_mapped and not self.labels.means_the_same(head.labels):
             return (
                 f"The model's classes ({', '.join(head.labels.names)}) differ from those of "
-                f"{description} ({', '.join(self.labels.names)}). Give {option('labels')}, "
+                f"{description} ({', '.join(self.labels.names)}). "
+                f"Put a classes.txt into the dataset, or give {option('labels')}, "
                 f"or to bench a {option('class_map')}; or use a folder of frames without labels."
             )
         return None

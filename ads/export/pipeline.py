@@ -11,7 +11,7 @@ from ads.artifact.folder import publish, require_replaceable
 from ads.artifact.model_file import GRAPH_NAME, WEIGHTS_NAME, ModelFile
 from ads.base import files
 from ads.base.arguments import option
-from ads.base.errors import CheckFailedError
+from ads.base.errors import CheckFailedError, NonFiniteError
 from ads.base.progress import Progress, silent, tracked
 from ads.base.text import counted
 from ads.export.assemble import assemble
@@ -120,6 +120,10 @@ class _Export:
             self.report.files[variant] = make()
         except CheckFailedError as error:
             self.report.refusals[variant] = str(error)
+        except NonFiniteError as error:
+            self.report.refusals[variant] = (
+                f"{variant}.onnx was not written, since it is not finite where FP32 is: {error}"
+            )
 
     def tune(self) -> None:
         made = self.report.files

@@ -84,7 +84,11 @@ def read_description(path: Path | None) -> Description:
     """Read a description's file. With no file, return that of one mask about which nothing is known."""
     if path is None:
         return Description()
-    top = with_known_keys(read_toml(path), ("input", "heads"), "heading of a description", path)
+    stored = read_toml(path)
+    for key in stored:
+        if plain_name(key) in _INPUT_KEYS:
+            raise InputError(f"{path}: {key} stands under no heading. Put [input] above it.")
+    top = with_known_keys(stored, ("input", "heads"), "heading of a description", path)
     if not top:
         raise InputError(f"{path} describes nothing. Add [input], and a heading such as [heads.lanes] for each head.")
     place = f"{path}, [input]"

@@ -39,7 +39,7 @@ class RuntimeConformance:
     runtime: ClassVar[str]
     options: ClassVar[Mapping[str, Any]] = {}
     symmetric_int8: ClassVar[bool] = False
-    """Its INT8 files are those of `--target tensorrt`."""
+    """Its INT8 files are those of the target `tensorrt`."""
     min_agreement: ClassVar[float] = 0.995
     """With PyTorch, on an untrained SegNet, whose pooling winners move under rounding."""
     max_busy_share: ClassVar[float] = 0.1

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 import ads
 from ads.heads.description import read_description
@@ -27,6 +28,8 @@ def export(team, tmp_path):
     [
         ('output = "lines"', 'outptu = "lines"', r"\[heads.lanes\]: 'outptu' is no key.*Did you mean 'output'.*labels"),
         ("[input]", "[inputs]", "Did you mean 'input'"),
+        ("[input]", "", r"Put \[input\] above it"),
+        ('"lines"', '"lines"\nscore_threshold = 0.3', "for a mask leave out score_threshold"),
         ('"lines"', '"line"', r"\[heads.lanes\]: The model has no output 'line'.* area .* lines .* corners"),
         ("'line']", "'line', 'arrow']", r"\[heads.lanes\]:.* lines \(float32, \(1, 2, 32, 48\)\).*For 3 classes"),
         ('"background", "drivable"]', '"road"]', "'road' is no class of this head.*background, drivable, other lane"),
@@ -83,6 +86,15 @@ def test_aligned_corners_are_pytorchs_and_need_format_2(export, network, frames)
         assert model.card.as_stored()["format"] == 2
     assert np.mean(masks == road.masks_of(network, frames, "area", align_corners=True)) >= 0.9999
     assert np.mean(masks == road.masks_of(network, frames, "area")) < 0.99
+
+
+def test_a_head_that_ends_in_a_sigmoid_survives_fp16(frames, tmp_path):
+    module = torch.nn.Sequential(torch.nn.Conv2d(3, 1, 1), torch.nn.Sigmoid())
+    module[0].weight.data[:] = torch.tensor([200.0, 0, -200]).view(1, 3, 1, 1)  # Many of its answers are exactly 1.
+    paths = ads.export_model(module, tmp_path, labels=road.LANES, size=(road.WIDTH, road.HEIGHT), fp16=True)
+    with ads.load(paths["fp32"]) as exact, ads.load(paths["fp16"]) as halved:
+        expected = exact.predict(frames[0]).mask
+        assert 0.1 < expected.mean() < 0.9 and np.mean(halved.predict(frames[0]).mask == expected) > 0.99
 
 
 def test_an_option_for_one_head_or_for_another_kind_is_refused(team, tmp_path):

@@ -67,7 +67,7 @@ def test_cores_are_capped_by_affinity_and_by_a_containers_quota(tmp_path, monkey
     assert usable_cores(tmp_path) == (limit or 16)
 
 
-def test_threads_are_bounded(monkeypatch):
+def test_threads_are_bounded(default_threads, monkeypatch):
     monkeypatch.setattr("ads.system.processor.usable_cores", lambda: 16)
     assert [thread_count(asked) for asked in (None, 1, 8, 64)] == [4, 1, 8, 16]
     with pytest.raises(ads.InputError):

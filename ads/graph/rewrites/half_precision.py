@@ -2,12 +2,21 @@
 
 import numpy as np
 import onnx_ir as ir
+from numpy.typing import NDArray
 
 from ads.graph.builder import Builder, array_of, shape_of, tidy, typed
 
 _FLOAT = ir.DataType.FLOAT
 _HALF = ir.DataType.FLOAT16
+_MIN_HALF = float(np.finfo(np.float16).smallest_subnormal)
 _MAX_HALF = 65504
+
+
+def _halved(array: NDArray[np.float32]) -> NDArray[np.float16]:
+    """A lone tiny number guards a logarithm or a division, so it must not become zero."""
+    if array.size == 1 and 0 < abs(array.item()) < _MIN_HALF:
+        array = np.copysign(np.float32(_MIN_HALF), array)
+    return np.where(np.isinf(array), array, array.clip(-_MAX_HALF, _MAX_HALF)).astype(np.float16)
 
 
 def to_half_precision(model: ir.Model) -> None:
@@ -21,8 +30,7 @@ def to_half_precision(model: ir.Model) -> None:
         for place, value in enumerate(inputs):
             array = array_of(value)
             if array is not None and array.dtype == np.float32:
-                clipped = np.where(np.isinf(array), array, array.clip(-_MAX_HALF, _MAX_HALF))
-                node.replace_input_with(place, build.constant(clipped.astype(np.float16)))
+                node.replace_input_with(place, build.constant(_halved(array)))
         if node.op_type == "Cast" and node.attributes.get_int("to") == _FLOAT:
             node.attributes["to"] = ir.AttrInt64("to", _HALF)
         for output in node.outputs:

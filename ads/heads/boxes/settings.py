@@ -33,8 +33,10 @@ def box_card(labels: Labels, scales: Sequence[Scale]) -> HeadCard:
 
 def configure_boxes(head: HeadCard, given: Mapping[str, Any]) -> HeadCard:
     changes: dict[str, Any] = {}
-    if "decoder" in given or not head.settings:
-        changes["decoder"] = one_of("decoder", given.get("decoder", ""), _DESCRIBABLE)
+    if "decoder" not in given and not head.settings:
+        raise InputError(f'Boxes need a decoder. Add decoder = "boxes", or for a mask leave out {", ".join(given)}.')
+    if "decoder" in given:
+        changes["decoder"] = one_of("decoder", given["decoder"], _DESCRIBABLE)
     for key in ("score_threshold", "nms_iou"):
         if key in given:
             SHARE.require(key, given[key])

@@ -68,7 +68,7 @@ def recognise_mask(head: HeadCard, outputs: Sequence[Array]) -> HeadCard:
         )
     values = "probabilities" if _are_probabilities(as_planes(outputs[0], layouts[0])) else "logits"
     if head.settings.get("values") == "probabilities" and outputs[0].min() < 0:
-        raise MisfitError("Its values are said to be probabilities, and some are negative")
+        raise InputError('Its values are said to be probabilities, and some are negative. Write values = "logits".')
     found = replace(head, settings={"values": values, "layout": layouts[0], **head.settings})
     return found.with_settings(found.settings_as(MaskSettings))
 

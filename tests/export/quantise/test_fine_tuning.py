@@ -26,6 +26,7 @@ from tests.small import SMALL_BACKBONE
 CARD = mask_model_card(CAMVID.labels, Input(Size(96, 64)))
 
 
+@pytest.mark.slow
 def test_fine_tuning_saves_a_model_that_calibration_cannot_and_ships_what_it_tuned(scenes, tmp_path, monkeypatch):
     """Weights of 2 bits stand in for such a model."""
     train, val, tuned = open_frames(scenes, "train"), open_frames(scenes, "val"), []

@@ -7,7 +7,6 @@ import onnx_ir as ir
 import pytest
 import torch
 from onnx_ir.passes.common import ShapeInferencePass
-from tests.export.test_unpooling import RoundTrip
 from torch import nn
 from torch.nn import functional
 
@@ -20,6 +19,7 @@ from ads.graph.builder import tidy
 from ads.graph.rewrites import interleave, winograd
 from ads.graph.rewrites.dead_taps import drop_dead_taps
 from ads.spec.frame import Input, Size
+from tests.graph.test_unpooling import RoundTrip
 from tests.helpers import ONNX_RUNTIMES, labels_of, mask_model_card, normalised, run_graph
 
 
