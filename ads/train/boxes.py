@@ -15,7 +15,6 @@ from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.datasets.dataset import Frames, Sample
 from ads.datasets.survey import Survey
-from ads.heads.boxes.accuracy import require_box_metrics
 from ads.heads.boxes.settings import box_card
 from ads.imaging.images import Frame, resize_frame, size_of
 from ads.models.pipeline import Pipeline
@@ -49,7 +48,6 @@ class BoxTraining:
     """Each box's width and height, as fractions of its frame's."""
 
     def __post_init__(self) -> None:
-        require_box_metrics()
         if self.recipe.dice_weight:
             raise InputError(f"The Dice loss is for masks. Leave out {option('dice_weight')}.")
 

@@ -1,28 +1,27 @@
-"""Average precision, from pycocotools."""
+"""COCO's average precision, from a few bytes for each box."""
 
-import importlib.util
-import io
-from collections.abc import Sequence
-from contextlib import redirect_stdout
-from dataclasses import dataclass
-from typing import Any
+import struct
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ads.base.errors import UnavailableError
 from ads.datasets.class_map import ClassMap
 from ads.heads.accuracy import Accuracy, Metric, Schema1Accuracy
+from ads.heads.boxes.matching import AREA_RANGES, OUT_OF_RANGE, OVERLAPS, match
 from ads.heads.confusion import by_name
 from ads.imaging.boxes import Boxes
 from ads.spec.kinds import BOXES_KIND
-from ads.system.installation import install_hint
 
-_SIZES = ("small", "medium", "large")
+_RECALLS = np.linspace(0, 1, 101)
+"""AP is the mean of the precision at these recalls."""
 
-Rows = NDArray[np.float64]
-"""For each box: its frame, its class, x, y, width, height, its area, and whether it is ignored or else its score."""
-
+# A frame is packed as a header, the scores, a record for each found box, and a record for each labelled box.
+_HEADER = struct.Struct("<IB")
+"""The number of found boxes, and the bytes of one score."""
+_FOUND = np.dtype([("class_id", "<u2"), ("matched", "<u2"), ("ignored", "<u2")])
+_LABELLED = np.dtype([("class_id", "<u2"), ("times_found", "i1", len(AREA_RANGES))])
 
 AP = Metric(
     name="AP",
@@ -60,100 +59,115 @@ class BoxAccuracy(Schema1Accuracy):
 
 
 class BoxAccuracyTally:
-    """AP ranks all boxes of all frames, so each is kept: 64 bytes a box."""
+    """Matches each frame when it is added, and keeps what is needed to rank the boxes of all frames.
+
+    That is 10 bytes for a found box, or 14 if the frame's scores do not fit in float32, and 6 for a labelled box.
+    """
 
     def __init__(self, class_map: ClassMap) -> None:
         self._class_map = class_map
-        self.frames: list[tuple[str, Rows, Rows]] = []
+        self._frames: list[tuple[str, bytes]] = []
 
     def add(self, frame_name: str, truth: Boxes, answer: Boxes) -> None:
-        labelled = self._rows(truth, self._class_map.of_dataset, truth.ignored)
-        found = self._rows(answer, self._class_map.of_model, answer.scores)
-        self.frames.append((frame_name, labelled, found))
+        """Score one frame. Its name decides the rank of boxes that have the same score as those of another frame."""
+        labelled = self._in_scored_classes(truth, self._class_map.of_dataset)
+        found = self._in_scored_classes(answer, self._class_map.of_model)
+        self._frames.append((frame_name, _packed_frame(labelled, found)))
 
     def merge(self, other: "BoxAccuracyTally") -> None:
-        self.frames = sorted([*self.frames, *other.frames], key=lambda frame: frame[0])  # The order breaks ties.
+        """Add the frames of `other`, sharing their memory. A frame that is merged twice counts twice."""
+        self._frames.extend(other._frames)
 
     def result(self) -> Accuracy | None:
-        if not self.frames:
+        """Return the accuracy, or None if no box is labelled. A class with no labelled box has no AP."""
+        if not self._frames:
             return None
-        truth = []
-        found = []
-        for index, (_, labelled_rows, found_rows) in enumerate(self.frames):
-            truth.append(np.insert(labelled_rows, 0, index, axis=1))
-            found.append(np.insert(found_rows, 0, index, axis=1))
-        return box_accuracy(np.concatenate(truth), np.concatenate(found), len(self.frames), self._class_map.names)
+        # Frames of the same name are sorted by their bytes, so the order of adding and merging never matters.
+        scores, found, labelled = _unpacked(packed for _, packed in sorted(self._frames))
+        if len(labelled) == 0:
+            return None
+        ranked = found[np.lexsort((-scores, found["class_id"]))]
+        return _accuracy(ranked, labelled, self._class_map.names)
 
-    def _rows(self, boxes: Boxes, places: tuple[int, ...], last: NDArray[np.generic]) -> Rows:
-        classes = np.array(places)[boxes.class_ids]
-        sides = boxes.xyxy[:, 2:] - boxes.xyxy[:, :2]
-        rows = np.column_stack([classes, boxes.xyxy[:, :2], sides, boxes.areas, last])
-        return rows[classes < len(self._class_map.names)]
+    def _in_scored_classes(self, boxes: Boxes, places: tuple[int, ...]) -> Boxes:
+        class_ids = np.array(places, np.int32)[boxes.class_ids]
+        return replace(boxes, class_ids=class_ids)[class_ids < len(self._class_map.names)]
 
 
-def require_box_metrics() -> None:
-    if importlib.util.find_spec("pycocotools") is None:
-        raise UnavailableError(f"Scoring boxes needs pycocotools. {install_hint('detect')}")
+def _packed_frame(truth: Boxes, answer: Boxes) -> bytes:
+    """Match the boxes of a frame, and pack the outcome."""
+    matches = match(truth, answer)
+    scores = matches.found.scores.astype("<f4")
+    if not np.array_equal(scores, matches.found.scores):  # Rounding would make ties, and so change the ranks.
+        scores = matches.found.scores.astype("<f8")
+    found = np.empty(len(scores), _FOUND)
+    found["class_id"] = matches.found.class_ids
+    found["matched"] = matches.matched
+    found["ignored"] = matches.ignored
+    labelled = np.empty(len(truth), _LABELLED)
+    labelled["class_id"] = truth.class_ids
+    labelled["times_found"] = matches.times_found
+    header = _HEADER.pack(len(scores), scores.itemsize)
+    return header + scores.tobytes() + found.tobytes() + labelled[~truth.ignored].tobytes()
 
 
-def box_accuracy(truth: Rows, found: Rows, frames: int, names: Sequence[str]) -> BoxAccuracy | None:
-    """Score the found boxes, or return None if no box is labelled. A class with no labelled box has no AP."""
-    require_box_metrics()
-    from pycocotools.cocoeval import COCOeval
+def _unpacked(frames: Iterable[bytes]) -> tuple[NDArray[np.float64], NDArray[np.void], NDArray[np.void]]:
+    """Return the scores, the records of the found boxes and those of the labelled boxes, of all frames in order."""
+    scores = []
+    found = bytearray()
+    labelled = bytearray()
+    for packed in frames:
+        count, score_bytes = _HEADER.unpack_from(packed)
+        found_start = _HEADER.size + count * score_bytes
+        labelled_start = found_start + count * _FOUND.itemsize
+        scores.append(np.frombuffer(packed, f"<f{score_bytes}", count, _HEADER.size))
+        found += packed[found_start:labelled_start]
+        labelled += packed[labelled_start:]
+    return np.concatenate(scores, dtype=np.float64), np.frombuffer(found, _FOUND), np.frombuffer(labelled, _LABELLED)
 
-    is_judged = truth[:, 7] == 0
-    labelled = np.bincount(truth[is_judged, 1].astype(int), minlength=len(names))
-    if not labelled.any():
-        return None
-    with redirect_stdout(io.StringIO()):
-        scorer = COCOeval(_as_coco(truth, "iscrowd", frames, names), _as_coco(found, "score", frames, names), "bbox")
-        scorer.params.maxDets = [100]
-        scorer.evaluate()
-        scorer.accumulate()
-    # -1 marks what has no labelled box.
-    precision = np.ma.masked_less(scorer.eval["precision"][..., 0], 0)  # By overlap, recall, class and size.
-    recall = np.ma.masked_less(scorer.eval["recall"][..., 0], 0)  # By overlap, class and size.
+
+def _accuracy(ranked: NDArray[np.void], labelled: NDArray[np.void], names: Sequence[str]) -> BoxAccuracy:
+    """Compute the figures. `ranked` has the found boxes by class, and then from the best to the worst."""
+    is_counted = labelled["times_found"] != OUT_OF_RANGE
+    counts = np.zeros((len(names), len(AREA_RANGES)), np.int64)
+    np.add.at(counts, labelled["class_id"], is_counted.astype(np.int64))
+    times_found = np.zeros_like(counts)
+    np.add.at(times_found, labelled["class_id"], np.where(is_counted, labelled["times_found"], 0).astype(np.int64))
+    recall = np.ma.divide(times_found, counts * len(OVERLAPS))  # Masked where there is no labelled box.
+
+    ap = np.ma.masked_array(np.zeros((len(names), len(OVERLAPS))), mask=True)
+    precision = np.full(len(names), np.nan)
+    class_starts = np.searchsorted(ranked["class_id"], np.arange(1, len(names)))
+    for class_id, found in enumerate(np.split(ranked, class_starts)):
+        is_right = [_is_right(found, overlap) for overlap in range(len(OVERLAPS))]
+        if len(is_right[0]):
+            precision[class_id] = is_right[0].mean()
+        if counts[class_id, 0]:
+            ap[class_id] = [_average_precision(each, counts[class_id, 0]) for each in is_right]
+
+    class_boxes = np.bincount(labelled["class_id"], minlength=len(names))
     return BoxAccuracy(
-        ap=float(precision[..., 0].mean()),
-        ap50=float(precision[0, ..., 0].mean()),
-        class_ap=by_name(names, precision[..., 0].mean(axis=(0, 1)).filled(np.nan)),
-        class_ap50=by_name(names, precision[0, ..., 0].mean(axis=0).filled(np.nan)),
-        class_precision=by_name(names, _class_precision(scorer, len(names))),
-        class_boxes=dict(zip(names, labelled.tolist(), strict=True)),
-        recall_by_size=by_name(_SIZES, recall[..., 1:].mean(axis=(0, 1)).filled(np.nan)),
+        ap=float(ap.mean()),
+        ap50=float(ap[:, 0].mean()),
+        class_ap=by_name(names, ap.mean(axis=1).filled(np.nan)),
+        class_ap50=by_name(names, ap[:, 0].filled(np.nan)),
+        class_precision=by_name(names, precision),
+        class_boxes=dict(zip(names, class_boxes.tolist(), strict=True)),
+        recall_by_size=by_name(list(AREA_RANGES)[1:], recall[:, 1:].mean(axis=0).filled(np.nan)),
     )
 
 
-def _class_precision(scorer: Any, classes: int) -> NDArray[np.float64]:
-    """Return the share of each class's found boxes that match at the lowest overlap, or NaN if it has none."""
-    right = np.zeros(classes)
-    counted = np.zeros(classes)
-    for each in scorer.evalImgs:
-        if each is not None and each["aRng"] == scorer.params.areaRng[0]:
-            judged = ~each["dtIgnore"][0].astype(bool)
-            right[each["category_id"]] += np.count_nonzero(each["dtMatches"][0][judged])
-            counted[each["category_id"]] += judged.sum()
-    return np.divide(right, counted, out=np.full(classes, np.nan), where=counted > 0)
+def _is_right(found: NDArray[np.void], overlap: int) -> NDArray[np.bool_]:
+    """Tell which boxes match at `OVERLAPS[overlap]`, leaving out those that are ignored there."""
+    bit = 1 << overlap
+    is_judged = (found["ignored"] & bit) == 0
+    return (found["matched"][is_judged] & bit) != 0
 
 
-def _as_coco(rows: Rows, last: str, frames: int, names: Sequence[str]) -> Any:
-    from pycocotools.coco import COCO
-
-    coco = COCO()
-    coco.dataset = {
-        "images": [{"id": index} for index in range(frames)],
-        "categories": [{"id": index} for index in range(len(names))],
-        "annotations": [  # From 1, since pycocotools reads a match with id 0 as none.
-            {
-                "id": id,
-                "image_id": int(row[0]),
-                "category_id": int(row[1]),
-                "bbox": row[2:6],
-                "area": row[6],
-                last: row[7],
-            }
-            for id, row in enumerate(rows.tolist(), start=1)
-        ],
-    }
-    coco.createIndex()
-    return coco
+def _average_precision(is_right: NDArray[np.bool_], labelled: int) -> float:
+    """Return the mean, over `_RECALLS`, of the best precision at that recall or above, or 0 if it is not reached."""
+    ranks = np.flatnonzero(is_right) + 1
+    right_so_far = np.arange(1, len(ranks) + 1)
+    best_precision = np.maximum.accumulate((right_so_far / ranks)[::-1])[::-1]
+    places = np.searchsorted(right_so_far / labelled, _RECALLS)
+    return float(best_precision[places[places < len(ranks)]].sum()) / len(_RECALLS)
