@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ads.base.errors import (
     AdsError,
     CheckFailedError,
+    CouldNotTellError,
     FrameError,
     InferenceError,
     InputError,
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AdsError",
     "CheckFailedError",
+    "CouldNotTellError",
     "DatasetSummary",
     "Demo",
     "Detections",

@@ -13,6 +13,7 @@ from ads.bench import diff, harness
 from ads.bench.diff import Diff
 from ads.bench.junit import write_junit
 from ads.bench.page.render import write_html
+from ads.bench.plan import make_plan
 from ads.bench.report import Report
 from ads.bench.request import BenchRequest
 
@@ -39,6 +40,9 @@ def bench_model(
     timeout: float = 300,
     gate: PathLike | None = None,
     baseline: PathLike | None = None,
+    slices: PathLike | None = None,
+    waive: str | Sequence[str] | None = None,
+    pictures: bool = True,
     json: PathLike | None = None,
     html: PathLike | None = None,
     junit: PathLike | None = None,
@@ -67,6 +71,9 @@ def bench_model(
         timeout: Seconds to wait for a runtime to load or to finish one frame.
         gate: A TOML file of limits.
         baseline: The JSON report of the last release, to compare with.
+        slices: A table in which each row has a frame's name, and then the slices that it is in.
+        waive: The names of checks to go without, if they cannot be made. A check that fails cannot be waived.
+        pictures: Whether the page may show frames.
         json: Write the report to this file.
         html: Write it as one page.
         junit: Write it as JUnit XML.
@@ -100,12 +107,15 @@ def bench_model(
         timeout=timeout,
         gate=optional_path("gate", gate),
         baseline=optional_path("baseline", baseline),
+        slices=optional_path("slices", slices),
+        waive=tuple(as_list(waive)),
+        pictures=pictures and html is not None,
     )
     json_path = optional_path("json", json)
     html_path = optional_path("html", html)
     junit_path = optional_path("junit", junit)
     _require_report_paths({".json": json_path, ".html": html_path, ".xml": junit_path}, request.baseline)
-    run = harness.bench(request, progress or silent)
+    run = harness.bench(make_plan(request), progress or silent)
     if json_path is not None:
         files.write_json(json_path, run.report)
     if junit_path is not None:

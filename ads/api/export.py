@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
-from ads.base.arguments import PathLike, as_path, one_of, option, optional_path
+from ads.base.arguments import PathLike, as_list, as_path, one_of, option, optional_path
 from ads.base.progress import Progress, silent
 from ads.datasets.label_choice import GivenLabels
 from ads.export import pipeline
@@ -51,6 +51,7 @@ def export_model(
     max_float_share: float | None = None,
     calibration_frames: int | None = None,
     qat_minutes: float | None = None,
+    waive: str | Sequence[str] | None = None,
     tune: bool = False,
     runtime: str | None = None,
     threads: int | None = None,
@@ -91,6 +92,7 @@ def export_model(
         max_float_share: The share of the work that may stay in float. By default, 0.5.
         calibration_frames: How many frames to calibrate on. By default, 64.
         qat_minutes: Fine-tune for this long, if calibration misses the budget.
+        waive: The checks of FP16 and INT8 to go without, if they cannot be made: "enough_frames", "varied_reference".
         tune: Time equivalent forms of the graph on this machine, and keep the fastest.
         runtime: What to tune for: "onnxruntime" or "openvino".
         threads: The threads to tune for. By default, the usable cores, up to 4.
@@ -104,6 +106,7 @@ def export_model(
         InputError: A file or an argument cannot be used.
         UnavailableError: A package that this needs is missing.
         CheckFailedError: The FP32 file does not match the source, and nothing was written.
+        CouldNotTellError: These frames cannot show whether FP16 or INT8 is sound, and nothing was written.
         VariantRefusedError: FP16 or INT8 missed its limits. The other files were written.
     """
     request = Request(
@@ -137,6 +140,7 @@ def export_model(
         max_float_share=max_float_share,
         calibration_frames=calibration_frames,
         qat_minutes=qat_minutes,
+        waive=tuple(as_list(waive)),
         tune=tune,
         runtime=runtime and runtime.lower(),
         threads=threads,

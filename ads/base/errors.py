@@ -39,6 +39,10 @@ class CheckFailedError(AdsError):
     """The work ran, and its result missed a limit."""
 
 
+class CouldNotTellError(AdsError):
+    """A check could not be made, and was not waived. The message says what to supply, and the name to waive."""
+
+
 class SelfTestError(CheckFailedError):
     """This runtime, on this device, does not give the answer that the file expects for its test frame."""
 

@@ -1,11 +1,13 @@
 """The figures of a report as rows of text, with one cell for each result. The terminal and the page both show them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ads.base.text import percent, points_gained
-from ads.bench.report import HeadFigures, Result
-from ads.heads.accuracy import Accuracy, Metric
+from ads.base.text import counted, percent, points_gained
+from ads.bench.report import Result
+from ads.heads.accuracy import Metric
+from ads.heads.comparison import SIZES
+from ads.measure.figures import HeadFigures, Objects, Recall
 
 TableRow = tuple[str, list[str]]
 
@@ -26,8 +28,16 @@ def accuracy_rows(heads: Sequence[HeadFigures]) -> list[TableRow]:
     rows += _row("score threshold", heads, "score_threshold", "{:g}".format)
     metric = metric_of(heads)
     if metric is not None:
-        rows += _row(f"{metric.mean} drop, points", heads, "accuracy_drop.overall", _points)
+        rows += _row(f"{metric.mean} drop from reference, points", heads, "accuracy_drop.overall", _points)
+        rows += _row(f"{metric.mean} drop from baseline, points", heads, "baseline_drop.overall", _points)
+    for size in SIZES:
+        recalls = [[sizes[size] for sizes in head.object_recall.values() if size in sizes] for head in heads]
+        rows += _cells(f"{size} objects found", [each or None for each in recalls], found_of)
     return rows
+
+
+def found_of(recalls: Sequence[Recall]) -> str:
+    return f"{sum(each.found for each in recalls)} of {sum(each.labelled for each in recalls)}"
 
 
 def class_rows(heads: Sequence[HeadFigures]) -> list[TableRow]:
@@ -37,15 +47,18 @@ def class_rows(heads: Sequence[HeadFigures]) -> list[TableRow]:
         return []
     rows = []
     for name in first.by_class:
-        cells = [_class_cell(accuracy, name) for accuracy in accuracies]
+        cells = [_class_cell(head, name) for head in heads]
         rows += _cells(f"{first.metric.name} {name}", cells, str)
     return rows
 
 
-def _class_cell(accuracy: Accuracy | None, name: str) -> str | None:
+def _class_cell(head: HeadFigures, name: str) -> str | None:
+    accuracy = head.accuracy
     if accuracy is None or accuracy.by_class[name] is None:
         return None
-    return ", ".join(filter(None, [f"{accuracy.by_class[name]:.4f}", accuracy.class_remark(name)]))
+    drop = head.baseline_drop.classes.get(name) if head.baseline_drop else None
+    change = None if drop is None else f"{points_gained(drop)} on baseline"
+    return ", ".join(filter(None, [f"{accuracy.by_class[name]:.4f}", change, accuracy.class_remark(name)]))
 
 
 def parity_rows(heads: Sequence[HeadFigures]) -> list[TableRow]:
@@ -53,7 +66,36 @@ def parity_rows(heads: Sequence[HeadFigures]) -> list[TableRow]:
         *_row("parity", heads, "parity.agreement", percent),
         *_row("parity, worst frame", heads, "parity.worst_frame_agreement", percent),
         *_row("parity, near-ties aside", heads, "parity_beyond_ties.agreement", percent),
+        *_row("parity where sure", heads, "sure_parity.agreement", percent),
+        *_row("lost objects", heads, "objects", lambda objects: _object_count(objects, "lost", objects.lost)),
+        *_row("phantoms", heads, "objects", lambda objects: _object_count(objects, "phantom", objects.phantoms)),
+        *_row("flicker", heads, "motion.flicker", lambda share: f"{max(share, 0):.3%}"),
     ]
+
+
+def _object_count(objects: Objects, mismatch_type: str, by_class: Mapping[str, int]) -> str:
+    sure = objects.sure.get(mismatch_type, 0)
+    count = max(sum(by_class.values()), sure)
+    return f"{count}, {sure} sure" if count else "0"
+
+
+def slice_names(results: Sequence[Result]) -> list[str]:
+    """Leave out a slice that has every frame, since it tells nothing new."""
+    partial = (name for result in results for name, each in result.slices.items() if each.frames < result.frames)
+    return list(dict.fromkeys(partial))
+
+
+def slice_rows(results: Sequence[Result], head: str) -> list[TableRow]:
+    rows = []
+    for name in slice_names(results):
+        of_slice = [result.slices[name].figures_of(head) if name in result.slices else None for result in results]
+        measured = [each for each in of_slice if each is not None]
+        title = f"{name} ({counted(measured[0].frames, 'frame')})"
+        metric = metric_of(measured)
+        if metric is not None:
+            rows += _row(f"{title}: {metric.mean}", of_slice, "accuracy.overall", "{:.4f}".format)
+        rows += _row(f"{title}: parity", of_slice, "parity.agreement", percent)
+    return rows
 
 
 def resource_rows(results: Sequence[Result]) -> list[TableRow]:

@@ -1,9 +1,11 @@
 """Runs the reference and then each runtime, one process at a time, and gathers the report."""
 
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -12,33 +14,40 @@ from ads.base import files
 from ads.base.arguments import option
 from ads.base.errors import InputError, NonFiniteError, UnavailableError
 from ads.base.progress import Progress, silent
+from ads.base.text import some_of
+from ads.bench.baseline import BASELINE_CHECK
 from ads.bench.candidates import Candidate
 from ads.bench.environment import describe_environment
 from ads.bench.job import AnyJob, Done, ExplainJob, Failed, Measured, MeasureJob, Outcome, RecordJob
-from ads.bench.limits import PARITY_KEYS
-from ads.bench.plan import BenchPlan, make_plan
+from ads.bench.plan import BenchPlan
 from ads.bench.process import run_in_process
 from ads.bench.reference import ModelReference, NoReference, SavedReference
 from ads.bench.report import Report, Result
-from ads.bench.request import BenchRequest
 from ads.bench.verdict import ResultJudge
+from ads.heads.comparison import Sureness
 from ads.heads.registry import heads_of
-from ads.measure.checks import Check, check_name
-from ads.measure.worst_frames import WorstFrame
+from ads.measure.checks import REFERENCE_CHECK, Check
+from ads.measure.evidence import Exhibit
+from ads.measure.limits import PARITY_KEYS, SURE_KEYS
+from ads.measure.saved_answers import SavedAnswers
+from ads.measure.slices import read_slices
 from ads.spec.card import Card
+from ads.spec.precision import PRECISIONS
+
+_EXPLAINED_KEYS = (*PARITY_KEYS, *SURE_KEYS, "max_shift")
 
 
 @dataclass(frozen=True)
 class BenchRun:
     report: Report
     card: Card
-    worst_frames: dict[tuple[str, str], list[WorstFrame]]
+    exhibits: dict[tuple[str, str], list[Exhibit]]
     """By the title of the result and the name of the head."""
 
 
-def bench(request: BenchRequest, progress: Progress = silent) -> BenchRun:
+def bench(plan: BenchPlan, progress: Progress = silent) -> BenchRun:
     """Bad input raises. A runtime that fails is a result, beside those of the others."""
-    plan = make_plan(request)
+    request = plan.request
     harness = _Harness(plan, progress)
     with tempfile.TemporaryDirectory(prefix="ads-bench-") as scratch:
         harness.find_answers(Path(scratch))
@@ -49,7 +58,7 @@ def bench(request: BenchRequest, progress: Progress = silent) -> BenchRun:
             raise UnavailableError(" ".join(["No runtime can run here.", *harness.skipped.values()]))
         if request.save_reference is not None and harness.answers is not None:
             files.copy_folder(Path(scratch), request.save_reference)
-    return BenchRun(harness.report(), plan.files[0].card, harness.worst_frames)
+        return BenchRun(harness.report(), plan.files[0].card, harness.exhibits)
 
 
 class _Harness:
@@ -57,11 +66,11 @@ class _Harness:
         self.answers: SavedReference | None = None
         self.results: list[Result] = []
         self.skipped: dict[str, str] = {}
-        self.worst_frames: dict[tuple[str, str], list[WorstFrame]] = {}
+        self.exhibits: dict[tuple[str, str], list[Exhibit]] = {}
         self._plan = plan
         self._progress = progress
         self._judge = ResultJudge(plan)
-        self._checks = list(plan.checks)
+        self._failures: list[Check] = []
 
     def find_answers(self, scratch: Path) -> None:
         """Take the reference's saved answers, or run it and save them in `scratch`."""
@@ -70,10 +79,10 @@ class _Harness:
             self.answers = reference
         elif isinstance(reference, ModelReference):
             answers = SavedReference(scratch)
-            job = RecordJob(reference, answers, request=self._plan.request, file=self._plan.files[0].path)
+            job = RecordJob(reference, answers, **self._about(self._plan.files[0]))
             outcome = self._run(job, "Running the reference")
             if isinstance(outcome, Failed):
-                self._checks.append(
+                self._failures.append(
                     _failure("reference runs", outcome, f"The reference, {reference.description}, failed. ")
                 )
             else:
@@ -84,7 +93,8 @@ class _Harness:
         variant = file.card.variant
         if name in self.skipped or (file is not self._plan.files[0] and variant not in candidate.variants):
             return
-        job = MeasureJob(name, candidate.choice.settings, self.answers, request=self._plan.request, file=file.path)
+        answers = None if self._is_own_reference(files.sha256(file.content), name) else self.answers
+        job = MeasureJob(name, candidate.choice.settings, answers, self._sureness(file), **self._about(file))
         stage = f"{candidate.choice}, {variant}"
         outcome: Outcome = Failed(UnavailableError.__name__, candidate.obstacle or "")
         if candidate.obstacle is None:
@@ -102,37 +112,70 @@ class _Harness:
 
     def report(self) -> Report:
         plan = self._plan
+        own = [result for result in self.results if self._is_own_reference(result.sha256, result.runtime)]
         notes = [*plan.notes, *self._judge.notes]
-        own = [result for result in self.results if self._is_own_reference(result)]
         notes += [f"{result.title} is its own reference, so it has no parity." for result in own]
+        notes += [f"{file.path} was not checked, since none of these runtimes runs it." for file in self._not_run()]
+        not_compared = plan.baseline.not_compared(self.results) if plan.baseline else {}
+        notes += [f"{title} was not compared, since {reason}." for title, reason in not_compared.items()]
+        notes += self._unmatched_slices()
         description = sha256 = None
-        if isinstance(plan.reference, NoReference):
-            notes.insert(0, f"Parity was not checked: {plan.reference.reason}. Give {option('reference')} to check it.")
-        elif self.answers is not None and own != self.results:
+        if not isinstance(plan.reference, NoReference) and self.answers is not None and own != self.results:
             description = plan.reference.description
-            sha256 = plan.reference.sha256 if isinstance(plan.reference, ModelReference) else None
-        checks = list(self._checks)
-        if plan.baseline is not None and not any(map(plan.baseline.earlier, self.results)):
-            checks.append(
-                Check.unchecked("the baseline", f"{plan.baseline.path} has none of these runtimes and variants")
-            )
-        for file in plan.files:
-            if not any(result.file == str(file.path) for result in self.results):
-                notes.append(f"{file.path} was not checked, since none of these runtimes runs it.")
-                if file.card.variant in plan.gate.variants:
-                    checks.append(Check.unchecked(f"[{file.card.variant}]", "none of these runtimes runs that variant"))
+            sha256 = SavedAnswers(self.answers.folder).sha256
+        checks = [check.with_waivers(plan.waivers) for check in self._checks_of_run(description is not None)]
         report = Report(
             passed=False,
             data=plan.workload.description,
             reference=description,
             reference_sha256=sha256,
-            checks=checks,
+            baseline=plan.baseline.name if plan.baseline else None,
+            baseline_sha256=plan.baseline.sha256 if plan.baseline else None,
+            not_compared=not_compared,
+            checks=[*self._failures, *self._replaced_files(), *checks],
             notes=list(dict.fromkeys(notes)),
             skipped=self.skipped,
             environment=describe_environment(),
             results=self.results,
         )
-        return replace(report, passed=report.exit_code == 0)
+        return report.concluded()
+
+    def _checks_of_run(self, has_reference: bool) -> Iterator[Check]:
+        plan = self._plan
+        yield from plan.checks
+        if not has_reference and not self._failures:
+            reason = plan.reference.reason if isinstance(plan.reference, NoReference) else "the file is its own"
+            yield Check(REFERENCE_CHECK, "unchecked", f"Parity was not checked: {reason}. Give {option('reference')}")
+        if plan.baseline is not None and not any(map(plan.baseline.earlier, self.results)):
+            yield Check.unchecked(BASELINE_CHECK, f"{plan.baseline.name} has none of these runtimes and variants")
+        for file in self._not_run():
+            if file.card.variant in plan.gate.variants:
+                yield Check.unchecked(f"variant.{file.card.variant}", "none of these runtimes runs that variant")
+
+    def _not_run(self) -> list[ModelFile]:
+        return [file for file in self._plan.files if not any(each.file == str(file.path) for each in self.results)]
+
+    def _replaced_files(self) -> Iterator[Check]:
+        """Whoever reads the verdict will ship what lies at the path now."""
+        for file in self._plan.files:
+            if not file.path.is_file() or files.read_bytes(file.path) != file.content:
+                yield Check("same file", "unchecked", f"{file.path} was replaced during the run. Bench it again")
+
+    def _unmatched_slices(self) -> list[str]:
+        found = {name for result in self.results for name in result.slices}
+        table = self._plan.request.slices
+        empty = [name for name in read_slices(table).names if name not in found]
+        return [f"No frame of this run is in {some_of(empty)}. Check the names in {table}."] if empty and found else []
+
+    def _about(self, file: ModelFile) -> dict[str, Any]:
+        """Return the fields that every job has."""
+        return {"request": self._plan.request, "file": file.path, "sha256": files.sha256(file.content)}
+
+    def _sureness(self, file: ModelFile) -> dict[str, dict[str, Sureness]]:
+        return {
+            precision.name: {name: each.of().sureness for name, each in self._plan.limits_of(file, precision).items()}
+            for precision in PRECISIONS.values()
+        }
 
     def _run(self, job: AnyJob, stage: str, python: str | None = None) -> Outcome:
         outcome = run_in_process(job, partial(self._progress, stage), self._plan.request.timeout, python)
@@ -147,9 +190,9 @@ class _Harness:
         if isinstance(outcome, Failed):
             return replace(result, checks=[_failure("runs", outcome)])
         if isinstance(outcome, Measured):
-            for name, measured in outcome.measurement.heads.items():
-                self.worst_frames[result.title, name] = measured.worst_frames
-            return self._judge.judge(result, file, outcome, self._is_own_reference(result))
+            for name, exhibits in outcome.measurement.exhibits.items():
+                self.exhibits[result.title, name] = exhibits
+            return self._judge.judge(result, file, outcome)
         return result
 
     def _cause(self, result: Result, candidate: Candidate, file: ModelFile, stage: str) -> str | None:
@@ -157,8 +200,8 @@ class _Harness:
         causes = []
         for name, head in heads_of(file.card).items():
             parity = result.figures_of(name).parity
-            keys = tuple(check_name(head, key) for key in PARITY_KEYS)
-            has_failed = any(check.name.startswith(keys) and check.outcome == "failed" for check in result.checks)
+            failed = [check for check in result.checks if check.outcome == "failed" and check.head in (None, name)]
+            has_failed = any(check.key.startswith(_EXPLAINED_KEYS) for check in failed)
             if not has_failed or parity is None or self.answers is None:
                 continue
             job = ExplainJob(
@@ -168,19 +211,18 @@ class _Harness:
                 self._plan.reference,
                 name,
                 parity.worst_frame_index,
-                request=self._plan.request,
-                file=file.path,
+                **self._about(file),
             )
             found = self._run(job, f"Looking for the cause on {stage}", candidate.python)
             if isinstance(found, Done) and found.cause:
                 causes.append(head.about(found.cause))
         return " ".join(causes) or None
 
-    def _is_own_reference(self, result: Result) -> bool:
+    def _is_own_reference(self, sha256: str, runtime: str) -> bool:
         reference = self._plan.reference
         if self.answers is None or not isinstance(reference, ModelReference):
             return False
-        return (result.sha256, result.runtime) == (reference.sha256, reference.runtime)
+        return (sha256, runtime) == (reference.sha256, reference.runtime)
 
 
 def _failure(name: str, outcome: Failed, prefix: str = "") -> Check:

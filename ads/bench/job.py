@@ -8,6 +8,7 @@ import msgspec
 from ads.base.arguments import uses_flags
 from ads.bench.reference import ModelReference, Reference, SavedReference
 from ads.bench.request import BenchRequest
+from ads.heads.comparison import Sureness
 from ads.measure.evaluate import Measurement
 from ads.runtimes.adapter import InUse, Settings
 
@@ -15,6 +16,8 @@ from ads.runtimes.adapter import InUse, Settings
 class Job(msgspec.Struct, tag=True, frozen=True, kw_only=True):
     request: BenchRequest
     file: Path
+    sha256: str
+    """The bytes that the file must have."""
     uses_flags: bool = msgspec.field(default_factory=uses_flags)
     """The worker's messages name options as the caller's do."""
 
@@ -30,6 +33,8 @@ class MeasureJob(Job, frozen=True):
     runtime: str
     settings: Settings
     answers: SavedReference | None
+    sureness: dict[str, dict[str, Sureness]]
+    """By precision and head. Which precision is computed shows only once the runtime has read its options."""
     crf: bool = False
 
 

@@ -10,13 +10,14 @@ from ads.base import files
 from ads.bench.report import Report
 from ads.measure.checks import Check
 
-_TAGS = {"failed": "failure", "unchecked": "error"}
+_TAGS = {"failed": "failure", "unchecked": "error", "waived": "skipped"}
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def write_junit(report: Report, path: Path) -> None:
     root = ElementTree.Element("testsuites", name="ads bench")
-    skipped = {**({} if report.reference else {"parity": "There is no reference."}), **report.skipped}
+    skipped = {f"{title} against the baseline": reason for title, reason in report.not_compared.items()}
+    skipped |= report.skipped
     whole = _suite(root, "run", report.checks, None, skipped)
     ElementTree.SubElement(whole, "system-out").text = "\n".join([report.verdict, *report.notes])
     for result in report.results:
@@ -32,7 +33,11 @@ def _suite(
     root: ElementTree.Element, name: str, checks: Sequence[Check], cause: str | None, skipped: dict[str, str]
 ) -> ElementTree.Element:
     outcomes = Counter(check.outcome for check in checks)
-    counts = {"failures": outcomes["failed"], "errors": outcomes["unchecked"], "skipped": len(skipped)}
+    counts = {
+        "failures": outcomes["failed"],
+        "errors": outcomes["unchecked"],
+        "skipped": outcomes["waived"] + len(skipped),
+    }
     counts["tests"] = len(checks) + len(skipped)
     suite = ElementTree.SubElement(root, "testsuite", {"name": name, **{key: str(n) for key, n in counts.items()}})
     for check in checks:

@@ -10,16 +10,17 @@ from ads.base.arguments import option
 from ads.base.errors import InputError, StaleError
 from ads.bench.baseline import Baseline
 from ads.bench.candidates import Candidate, choose_candidates
-from ads.bench.environment import describe_environment
-from ads.bench.limits import GatedHead, GateFile
-from ads.bench.reference import ModelReference, NoReference, Reference, choose_reference
-from ads.bench.report import read_report
+from ads.bench.gate_file import GatedHead, GateFile, Scope
+from ads.bench.head_limits import HeadLimits
+from ads.bench.reference import ModelReference, NoReference, Reference, SavedReference, choose_reference
 from ads.bench.request import BenchRequest
 from ads.heads.head import RunOptions
 from ads.heads.registry import Heads, heads_of
 from ads.measure.checks import Check
+from ads.measure.saved_answers import SavedAnswers
+from ads.measure.slices import read_slices
 from ads.measure.workload import Workload
-from ads.spec.precision import FP32
+from ads.spec.precision import Precision
 from ads.system.processor import thread_count
 
 
@@ -36,6 +37,14 @@ class BenchPlan:
     """What is already known about the run as a whole."""
     notes: list[str]
 
+    @property
+    def waivers(self) -> list[str]:
+        return [name.strip() for name in (*self.request.waive, *self.gate.waivers)]
+
+    def limits_of(self, file: ModelFile, precision: Precision) -> dict[str, HeadLimits]:
+        heads = heads_of(file.card, RunOptions(self.request.score_threshold))
+        return {name: HeadLimits(head, head.scoring(precision), self.gate) for name, head in heads.items()}
+
 
 def make_plan(request: BenchRequest) -> BenchPlan:
     model_files, checks = _read_variants(request)
@@ -43,29 +52,33 @@ def make_plan(request: BenchRequest) -> BenchPlan:
     heads = heads_of(first.card, RunOptions(request.score_threshold, request.crf))
     candidates = choose_candidates(request.runtime, request.python, thread_count(request.threads), first)
     workload = request.open_workload(first.card)
-    for name in workload.class_maps:
-        heads[name].scoring(FP32).require_metrics()
+    read_slices(request.slices)  # A slip in it is refused before the slow work.
 
     try:
         reference = choose_reference(first, request.reference)
     except StaleError as error:
         checks.append(Check.of("reference is the source", False, str(error)))
         reference = NoReference("the reference is not this file's")
+    notes = list(workload.notes)
+    if isinstance(reference, SavedReference):
+        answers = SavedAnswers(reference.folder)
+        answers.require_classes(heads)
+        if not answers.is_tied:
+            notes.append(f"{reference.folder} does not say which classes and pixels it was made with. Save it again.")
     if request.save_reference is not None:
         _require_savable(request.save_reference, reference)
 
     gate = _read_gate(request.gate, heads, workload)
-    notes = list(workload.notes)
     for variant in sorted(gate.variants - {file.card.variant for file in model_files}):
         if request.model.is_dir():
             checks.append(
-                Check.unchecked(f"[{variant}]", f"{request.model} has no {variant}.onnx of this export. Export it")
+                Check.unchecked(
+                    f"variant.{variant}", f"{request.model} has no {variant}.onnx of this export. Export it"
+                )
             )
         else:
             notes.append(f"The limits under [{variant}] do not apply, since {request.model} is {first.card.variant}.")
-    baseline = None
-    if request.baseline is not None:
-        baseline = Baseline(request.baseline, read_report(request.baseline), describe_environment())
+    baseline = None if request.baseline is None else Baseline.read(request.baseline)
     return BenchPlan(request, model_files, candidates, workload, reference, gate, baseline, checks, notes)
 
 
@@ -91,7 +104,7 @@ def _read_gate(path: Path | None, heads: Heads, workload: Workload) -> GateFile:
     for name, head in heads.items():
         scored = workload.class_maps.get(name, head.labels).names
         gated[name] = GatedHead(head.kind, head.accuracy_type.metric, head.labels.names, scored)
-    return GateFile(gated) if path is None else GateFile.read(path, gated)
+    return GateFile(Scope(gated)) if path is None else GateFile.read(path, gated)
 
 
 def _require_savable(folder: Path, reference: Reference) -> None:

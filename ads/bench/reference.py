@@ -8,13 +8,19 @@ import msgspec
 from ads.artifact.model_file import GRAPH_NAME, WEIGHTS_NAME, ModelFile
 from ads.base import files
 from ads.base.arguments import option
-from ads.base.errors import InputError
-from ads.datasets.dataset import Sample
-from ads.heads.head import Head
+from ads.base.errors import InputError, StaleError
 from ads.measure.layer_diff import Side
 from ads.runtimes import registry
 from ads.runtimes.adapter import Settings
 from ads.spec.card import Card
+
+_SOURCES = {runtime.name: runtime for runtime in (registry.SOURCE_IN_TORCH, registry.SOURCE_GRAPH)}
+
+
+def require_unchanged(file: ModelFile, sha256: str | None) -> None:
+    """A report names a file by its hash, so every process of a run must have read those bytes."""
+    if files.sha256(file.content) != sha256:
+        raise StaleError(f"{file.path} was replaced during the run. Bench it again.")
 
 
 class NoReference(msgspec.Struct, tag=True, frozen=True):
@@ -30,11 +36,6 @@ class SavedReference(msgspec.Struct, tag=True, frozen=True):
     def description(self) -> str:
         return f"the answers saved in {self.folder}"
 
-    def stem(self, head: Head, sample: Sample) -> Path:
-        """Return what the names of one answer's files start with. Several heads each have a subfolder."""
-        folder = self.folder / head.name if head.card.has_several_heads else self.folder
-        return folder / sample.name
-
 
 class ModelReference(msgspec.Struct, tag=True, frozen=True):
     """A file's source, or another file, that is run."""
@@ -46,8 +47,9 @@ class ModelReference(msgspec.Struct, tag=True, frozen=True):
 
     def side(self, factory: str | None, threads: int) -> Side:
         file = replace(ModelFile.read(self.path), factory=factory)
-        sources = {runtime.name: runtime for runtime in (registry.SOURCE_IN_TORCH, registry.SOURCE_GRAPH)}
-        return Side(file, sources.get(self.runtime) or registry.find(self.runtime), Settings(threads))
+        if self.runtime not in _SOURCES:
+            require_unchanged(file, self.sha256)
+        return Side(file, _SOURCES.get(self.runtime) or registry.find(self.runtime), Settings(threads))
 
 
 Reference = NoReference | SavedReference | ModelReference

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import msgspec
 
@@ -9,11 +10,10 @@ from ads.base import files
 from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.bench.environment import Environment
-from ads.heads.accuracy import Accuracy
-from ads.heads.parity import Parity
 from ads.heads.registry import decode_accuracy
-from ads.measure.budget import Cost
 from ads.measure.checks import Check, misses
+from ads.measure.evaluate import WHOLE_SET
+from ads.measure.figures import HeadFigures
 from ads.measure.latency import Latency
 from ads.measure.timing import Deadlines
 from ads.runtimes.adapter import InUse
@@ -23,27 +23,24 @@ _MAX_BYTES = 500_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class HeadFigures:
-    """What was measured of one head."""
+class Figures(HeadFigures):
+    """Those of a set of frames. It has the figures of a lone head itself, and those of several in `heads`."""
 
-    score_threshold: float | None = None
-    accuracy: Accuracy | None = None
-    accuracy_drop: Cost | None = None
-    """Against the reference."""
-    parity: Parity | None = None
-    parity_beyond_ties: Parity | None = None
+    heads: dict[str, HeadFigures] = field(default_factory=dict)
+    latency_ms: Latency | None = None
 
-    @property
-    def near_ties(self) -> float | None:
-        """The share of all pixels or boxes that differ only by taking the other side of a near-tie."""
-        if self.parity is None or self.parity_beyond_ties is None:
-            return None
-        return self.parity_beyond_ties.agreement - self.parity.agreement
+    def figures_of(self, head: str) -> HeadFigures:
+        return self.heads.get(head, self)
+
+    def with_figures(self, by_head: dict[str, HeadFigures]) -> Self:
+        if len(by_head) > 1:
+            return replace(self, heads=by_head)
+        return replace(self, **vars(next(iter(by_head.values()))))
 
 
 @dataclass(frozen=True)
-class Result(HeadFigures):
-    """One variant on one runtime. It has the figures of a lone head itself, and those of several in `heads`."""
+class Result(Figures):
+    """One variant on one runtime."""
 
     runtime: str
     variant: str
@@ -51,10 +48,8 @@ class Result(HeadFigures):
     sha256: str
     options: dict[str, str | bool] = field(default_factory=dict)
     """Those of the runtime, as they were asked for."""
-    frames: int = 0
     frames_sha256: str | None = None
-    heads: dict[str, HeadFigures] = field(default_factory=dict)
-    latency_ms: Latency | None = None
+    slices: dict[str, Figures] = field(default_factory=dict)
     deadlines: Deadlines | None = None
     load_ms: float | None = None
     first_frame_ms: float | None = None
@@ -66,13 +61,12 @@ class Result(HeadFigures):
     cause: str | None = None
     """The likely cause of a failed parity."""
 
-    def figures_of(self, head: str) -> HeadFigures:
-        return self.heads.get(head, self)
+    def in_slice(self, name: str) -> Figures:
+        return self if name == WHOLE_SET else self.slices[name]
 
-    def with_figures(self, by_head: dict[str, HeadFigures]) -> "Result":
-        if len(by_head) > 1:
-            return replace(self, heads=by_head)
-        return replace(self, **vars(next(iter(by_head.values()))))
+    @property
+    def has_crf(self) -> bool:
+        return "crf" in self.options
 
     @property
     def label(self) -> str:
@@ -95,6 +89,12 @@ class Report:
     data: str
     reference: str | None
     reference_sha256: str | None = None
+    baseline: str | None = None
+    baseline_sha256: str | None = None
+    not_compared: dict[str, str] = field(default_factory=dict)
+    """The results that only one of this run and the baseline has, with the reasons."""
+    waived: list[str] = field(default_factory=list)
+    """The checks that could not be made, and that the user chose to go without."""
     checks: list[Check] = field(default_factory=list)
     """Those of the run as a whole."""
     notes: list[str]
@@ -110,13 +110,22 @@ class Report:
         return list(dict.fromkeys(name for result in self.results for name in result.heads)) or [""]
 
     @property
+    def all_checks(self) -> list[Check]:
+        return [*self.checks, *(check for result in self.results for check in result.checks)]
+
+    @property
     def exit_code(self) -> int:
-        return _exit_code([*self.checks, *(check for result in self.results for check in result.checks)])
+        return _exit_code(self.all_checks)
 
     @property
     def verdict(self) -> str:
-        passed = "PASSED" if self.reference else "PARITY NOT CHECKED; everything else passed"
-        return (passed, "FAILED", "COULD NOT RUN")[self.exit_code]
+        passed = f"PASSED, with these waived: {', '.join(self.waived)}" if self.waived else "PASSED"
+        return (passed, "FAILED", "COULD NOT TELL")[self.exit_code]
+
+    def concluded(self) -> "Report":
+        """Return the report with `passed` and `waived` set from its checks."""
+        waived = dict.fromkeys(check.name for check in self.all_checks if check.outcome == "waived")
+        return replace(self, passed=self.exit_code == 0, waived=list(waived))
 
     def reasons(self) -> list[str]:
         """Say why it did not pass, with each likely cause first."""
@@ -139,12 +148,13 @@ class _Versioned:
     schema: int
 
 
-def read_report(path: Path) -> Report:
+def read_report(path: Path) -> tuple[Report, str]:
+    """Return the report, and the hash of its text."""
     text = files.read_text(path, _MAX_BYTES)
     try:
         schema = msgspec.json.decode(text, type=_Versioned).schema
         if schema <= SCHEMA:
-            return msgspec.json.decode(text, type=Report, dec_hook=decode_accuracy)
+            return msgspec.json.decode(text, type=Report, dec_hook=decode_accuracy), files.sha256(text.encode())
     except msgspec.DecodeError as error:
         raise InputError(
             f"{path} is no report ({error}). Give a file that bench wrote with {option('json')}."

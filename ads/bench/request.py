@@ -44,6 +44,10 @@ class BenchRequest:
     timeout: float = 300
     gate: Path | None = None
     baseline: Path | None = None
+    slices: Path | None = None
+    waive: tuple[str, ...] = ()
+    pictures: bool = False
+    """Set if a page will show frames."""
 
     def __post_init__(self) -> None:
         COUNT.check_optional(frames=self.frames, threads=self.threads)

@@ -1,111 +1,162 @@
 """Turns what a worker measured into a result, with its checks."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from ads.artifact.model_file import ModelFile
 from ads.base.arguments import option
-from ads.bench import gate
+from ads.base.text import some_of
 from ads.bench.baseline import baseline_keys
+from ads.bench.gate_file import BASELINE_LATENCY
+from ads.bench.head_limits import HeadLimits
 from ads.bench.job import Measured
-from ads.bench.limits import BASELINE_LATENCY, Limits
 from ads.bench.plan import BenchPlan
-from ads.bench.report import HeadFigures, Result
-from ads.heads.accuracy import Accuracy
-from ads.heads.head import Head, RunOptions
-from ads.heads.registry import heads_of
-from ads.heads.scoring import Scoring
-from ads.measure.budget import Cost, cost_of
+from ads.bench.report import Figures, Result
+from ads.bench.resources import check_deadlines, check_resources
+from ads.measure.budget import OTHERS
 from ads.measure.checks import Check
-from ads.measure.evaluate import HeadMeasurement
+from ads.measure.evaluate import WHOLE_SET, Measurement
+from ads.measure.figures import HeadFigures
+from ads.measure.head_checks import check_accuracy, check_against_reference, check_evidence, unchecked, with_drop
+from ads.measure.limits import BASELINE, Limits
+from ads.measure.slice_checks import held_in_slice
 from ads.spec.precision import FP32, PRECISIONS
 
 
-@dataclass
 class ResultJudge:
-    plan: BenchPlan
-    notes: list[str] = field(default_factory=list)
-    """What the verdicts so far do not cover."""
-    _fp32_accuracy: dict[str, Accuracy] = field(default_factory=dict)
-    """By head. With no reference, this run's FP32 shows what a lower precision costs."""
+    def __init__(self, plan: BenchPlan) -> None:
+        self.notes: list[str] = []
+        """What the verdicts so far do not cover."""
+        self._plan = plan
+        self._fp32: Result | None = None
+        """With no reference, this run's FP32 shows what a lower precision costs."""
 
-    def judge(self, result: Result, file: ModelFile, outcome: Measured, is_own_reference: bool) -> Result:
+    def judge(self, result: Result, file: ModelFile, outcome: Measured) -> Result:
         """Fill in `result`, which so far says only what ran."""
         precision = PRECISIONS[outcome.precision]
-        has_crf = (
-            "crf" in result.options
-        )  # The CRF changes masks on purpose, so then only accuracy and time are judged.
-        heads = heads_of(file.card, RunOptions(self.plan.request.score_threshold))
-        scorings = {name: head.scoring(precision) for name, head in heads.items()}
-        limits = {name: self._limits(file, name, scorings[name]) for name in heads}
-        figures = {}
-        for name, measured in outcome.measurement.heads.items():
-            figures[name] = HeadFigures(score_threshold=scorings[name].score_threshold, accuracy=measured.accuracy)
-            if not has_crf and not is_own_reference:
-                figures[name] = replace(
-                    figures[name],
-                    accuracy_drop=self._drop(name, measured, scorings[name], limits[name]),
-                    parity=measured.parity,
-                    parity_beyond_ties=measured.parity_beyond_ties,
-                )
-            if precision is FP32 and not has_crf and measured.accuracy is not None:
-                self._fp32_accuracy.setdefault(name, measured.accuracy)
-        result = _with_resources(result, outcome, len(self.plan.workload)).with_figures(figures)
+        limits = self._plan.limits_of(file, precision)
+        measured = outcome.measurement
+        result = _with_resources(result, outcome, len(self._plan.workload))
+        slices = {}
+        for slice_name in measured.figures:
+            by_head = {name: self._figures(result, measured, slice_name, each) for name, each in limits.items()}
+            frames = next(iter(by_head.values())).frames
+            slices[slice_name] = Figures(frames=frames, latency_ms=measured.latencies[slice_name]).with_figures(by_head)
+            if slice_name == WHOLE_SET:
+                result = result.with_figures(by_head)
+        del slices[WHOLE_SET]
+        result = replace(result, slices=slices)
+        if precision is FP32 and not result.has_crf and self._fp32 is None:
+            self._fp32 = result
 
         checks = []
-        for name, head in heads.items():
-            found = [] if has_crf else gate.check_against_reference(figures[name], scorings[name], limits[name])
-            found += gate.check_accuracy(figures[name].accuracy, scorings[name].metric, limits[name])
-            found += self._against_baseline(result, head, limits[name])
-            checks += [check.about(head) for check in found]
-            self.notes += map(head.about, gate.head_notes(figures[name], precision.is_quantised and not has_crf))
+        for each in limits.values():
+            checks += [check.about(each.head) for check in self._check_head(result, each)]
+            needs_drop = precision.is_quantised and not result.has_crf
+            self.notes += map(each.head.about, _head_notes(result.figures_of(each.head.name), needs_drop))
+        checks += self._check_slices(result, limits)
         checks += self._check_run(result)
         checks.append(Check.of("self-test", not outcome.self_test_failure, outcome.self_test_failure or "it passes"))
         if result.variant == "fp16" and outcome.in_use.precision != "fp16":
             self.notes.append(f"{result.runtime} computed the fp16 file in {outcome.in_use.precision}, unlike a GPU.")
-        return replace(result, checks=checks)
+        return replace(result, checks=[check.with_waivers(self._plan.waivers) for check in checks])
 
-    def _limits(self, file: ModelFile, name: str, scoring: Scoring) -> Limits:
-        quantisation = file.card.quantisation
-        budget = quantisation.heads[name].budget if quantisation else None
-        return self.plan.gate.head_limits(name, file.card.variant, scoring.parity_limits, budget)
+    def _figures(self, result: Result, measured: Measurement, slice_name: str, limits: HeadLimits) -> HeadFigures:
+        """Add the drops against the reference and the baseline."""
+        name = limits.head.name
+        figures = measured.figures[slice_name][name]
+        scoring = limits.scoring
+        if figures.reference_accuracy is None and self._fp32 and scoring.precision is not FP32 and not result.has_crf:
+            figures = replace(figures, reference_accuracy=self._fp32.in_slice(slice_name).figures_of(name).accuracy)
+        in_force = limits.of(slice_name)
+        if self._plan.baseline is not None:
+            drop = self._plan.baseline.drop(
+                result, name, slice_name, figures, in_force.budget(scoring.metric, BASELINE)
+            )
+            figures = replace(figures, baseline_drop=drop)
+        return with_drop(figures, scoring, in_force)
 
-    def _drop(self, name: str, measured: HeadMeasurement, scoring: Scoring, limits: Limits) -> Cost | None:
-        exact = measured.reference_accuracy
-        if exact is None and scoring.precision is not FP32:
-            exact = self._fp32_accuracy.get(name)
-        if exact is None or measured.accuracy is None:
-            return None
-        return cost_of(exact, measured.accuracy, limits.budget(scoring.metric), scoring.precision.is_quantised)
+    def _check_head(self, result: Result, limits: HeadLimits, slice_name: str = WHOLE_SET) -> list[Check]:
+        figures = result.in_slice(slice_name).figures_of(limits.head.name)
+        scoring = limits.scoring
+        in_force = limits.of(slice_name)
+        checks = []
+        if not result.has_crf:  # The CRF changes masks on purpose, so then only accuracy and time are judged.
+            checks += check_against_reference(figures, scoring, in_force)
+            checks += check_evidence(figures, scoring) if slice_name == WHOLE_SET else []
+        checks += check_accuracy(figures, scoring.metric, in_force)
+        baseline = self._plan.baseline
+        if baseline is None:
+            return checks + unchecked(baseline_keys(scoring.metric), in_force, f"give {option('baseline')}")
+        if slice_name != WHOLE_SET:
+            return checks + baseline.check_slice(figures, scoring.metric, in_force)
+        against_baseline, notes = baseline.check_accuracy(result, limits.head.name, scoring.metric, in_force)
+        self.notes += map(limits.head.about, notes)
+        return checks + against_baseline
 
-    def _against_baseline(self, result: Result, head: Head, limits: Limits) -> list[Check]:
-        metric = head.accuracy_type.metric
-        if self.plan.baseline is None:
-            return gate.unchecked(baseline_keys(metric), limits, f"give {option('baseline')}")
-        checks, notes = self.plan.baseline.check_accuracy(result, head.name, metric, limits)
-        self.notes += map(head.about, notes)
-        return checks
+    def _check_slices(self, result: Result, limits: Mapping[str, HeadLimits]) -> Iterator[Check]:
+        gate = self._plan.gate
+        for slice_name, of_slice in result.slices.items():
+            is_named = any(name.casefold() == slice_name.casefold() for name in gate.slices)
+            checks = []
+            for name, each in limits.items():
+                found = self._check_head(result, each, slice_name)
+                found = held_in_slice(
+                    found, of_slice.figures_of(name), result.frames, each.scoring, each.of(slice_name)
+                )
+                # Not every slice shows every class, so a limit for all slices holds in those that do.
+                checks += [check.about(each.head) for check in found if is_named or not _lacks_class(check)]
+            run_limits = Limits({})
+            for scope in gate.scopes_of(slice_name):
+                run_limits = scope.for_run(result.variant, run_limits)
+            checks += check_resources(of_slice, run_limits)
+            yield from (check.in_slice(slice_name) for check in checks)
+        found_names = {name.casefold() for name in result.slices}
+        for name in gate.slices:
+            if name != OTHERS and name.casefold() not in found_names:
+                reason = f"no frame is in that slice, but in {some_of(list(result.slices))}. Add frames, or name them"
+                yield Check.unchecked(f"slices.{name}", f"{reason} in {option('slices')}")
 
     def _check_run(self, result: Result) -> list[Check]:
-        limits = self.plan.gate.run_limits(result.variant)
-        checks = list(gate.check_resources(result, limits))
-        if self.plan.baseline is None:
-            return checks + gate.unchecked([BASELINE_LATENCY], limits, f"give {option('baseline')}")
-        against_baseline, notes = self.plan.baseline.check_latency(result, limits)
+        limits = self._plan.gate.run_limits(result.variant)
+        checks = [*check_resources(result, limits), *check_deadlines(result.deadlines, limits)]
+        baseline = self._plan.baseline
+        if baseline is None:
+            return checks + unchecked([BASELINE_LATENCY], limits, f"give {option('baseline')}")
+        against_baseline, notes = baseline.check_latency(result, limits)
         self.notes += notes
-        return checks + against_baseline + self.plan.baseline.check_heads(result)
+        return checks + against_baseline + baseline.check_heads(result)
+
+
+def _lacks_class(check: Check) -> bool:
+    return check.outcome == "unchecked" and "." in check.name
+
+
+def _head_notes(figures: HeadFigures, needs_drop: bool) -> Iterator[str]:
+    """Say what the verdict on one head does not cover. `needs_drop` is set for a file that has a budget."""
+    if figures.parity is not None:
+        absent = [name for name, iou in figures.parity.class_iou.items() if iou is None]
+        if absent:
+            yield f"Unchecked, since the reference never predicts them: {some_of(absent)}."
+    if figures.accuracy_drop is not None:
+        rare = [name for name, drop in figures.accuracy_drop.classes.items() if drop is None]
+        if rare:
+            yield f"Too few labels to judge: {some_of(rare)}."
+    elif needs_drop:
+        lacking = "there is neither a reference nor an FP32 result" if figures.accuracy else "there are no labels"
+        yield f"INT8's accuracy budget was not checked, since {lacking}."
 
 
 def _with_resources(result: Result, outcome: Measured, frames: int) -> Result:
-    measured = outcome.measurement
     return replace(
         result,
         frames=frames,
-        frames_sha256=measured.frames_sha256,
-        latency_ms=measured.timing.latency_ms,
-        deadlines=measured.timing.deadlines,
+        frames_sha256=outcome.measurement.frames_sha256,
+        latency_ms=outcome.measurement.timing.latency_ms,
+        deadlines=outcome.measurement.timing.deadlines,
         load_ms=outcome.load_ms,
-        first_frame_ms=measured.first_frame_ms,
-        cpu_ms=measured.timing.cpu_ms,
+        first_frame_ms=outcome.measurement.first_frame_ms,
+        cpu_ms=outcome.measurement.timing.cpu_ms,
         peak_memory_mb=outcome.peak_memory_mb,
         in_use=outcome.in_use,
         integer_convolutions=outcome.integer_convolutions,

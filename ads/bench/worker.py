@@ -2,8 +2,10 @@
 
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import msgspec
 
@@ -25,14 +27,14 @@ from ads.bench.job import (
     RecordJob,
     decode_job,
 )
-from ads.bench.reference import ModelReference, SavedReference
+from ads.bench.reference import ModelReference, require_unchanged
 from ads.datasets.dataset import Sample
-from ads.heads.head import Head, RunOptions
+from ads.heads.head import RunOptions
 from ads.heads.registry import heads_of
-from ads.heads.scoring import Answer
-from ads.imaging.images import size_of
-from ads.measure.evaluate import evaluate
+from ads.measure.evaluate import Evaluation
 from ads.measure.layer_diff import Side, diff_layers, first_fault
+from ads.measure.saved_answers import SavedAnswers
+from ads.measure.slices import read_slices
 from ads.measure.timing import peak_memory_mb, replay
 from ads.runtimes import registry
 from ads.serve.loading import open_model
@@ -53,7 +55,9 @@ def run(job: AnyJob, progress: Progress) -> Outcome:
 
 
 def _read_candidate(job: Job) -> ModelFile:
-    return ModelFile.read(job.file).with_factory(job.request.factory)
+    file = ModelFile.read(job.file)
+    require_unchanged(file, job.sha256)
+    return file.with_factory(job.request.factory)
 
 
 def _record(job: RecordJob, progress: Progress) -> None:
@@ -67,11 +71,13 @@ def _record(job: RecordJob, progress: Progress) -> None:
     for name, their_name in their_names.items():
         their_heads[their_name] = replace(their_heads[their_name], run=RunOptions(scorings[name].score_threshold))
     with open_model(side.file, side.runtime, side.settings, their_heads) as model:
-        for sample in tracked(job.request.open_workload(card), "", progress):
-            result = model.predict(sample.frame_bgr)
-            for name, scoring in scorings.items():
-                answer = scoring.answer(result[their_names[name]], with_ties=True)
-                scoring.save(job.answers.stem(heads[name], sample), answer)
+
+        def results() -> Iterator[tuple[Sample, dict[str, Any]]]:
+            for sample in tracked(job.request.open_workload(card), "", progress):
+                result = model.predict(sample.frame_bgr)
+                yield sample, {name: result[their_name] for name, their_name in their_names.items()}
+
+        SavedAnswers.record(job.answers.folder, heads, results(), job.reference.sha256)
 
 
 def _measure(job: MeasureJob, progress: Progress) -> Measured:
@@ -83,8 +89,11 @@ def _measure(job: MeasureJob, progress: Progress) -> Measured:
     with side.open() as model:
         load_ms = (time.perf_counter() - began) * 1000
         workload = request.open_workload(model.card)
-        reference = None if job.answers is None else partial(_saved_answer, job.answers)
-        measurement = evaluate(model, workload, side.precision, reference, progress)
+        answers = None if job.answers is None else SavedAnswers(job.answers.folder)
+        sureness = job.sureness[side.precision.name]
+        slices = read_slices(request.slices)
+        evaluation = Evaluation(model, workload, side.precision, sureness, answers, slices, request.pictures)
+        measurement = evaluation.measure(progress)
         if request.fps or request.timed_frames:
             few = [sample.frame_bgr for sample in workload.spread(_REPLAYED_FRAMES)]
             timing = replay(model, few, request.timed_frames or len(workload), request.fps, progress)
@@ -103,16 +112,12 @@ def _measure(job: MeasureJob, progress: Progress) -> Measured:
     )
 
 
-def _saved_answer(answers: SavedReference, head: Head, sample: Sample) -> Answer:
-    return head.scoring(FP32).load(answers.stem(head, sample), size_of(sample.frame_bgr))
-
-
 def _explain(job: ExplainJob) -> str | None:
     ours = Side(_read_candidate(job), registry.find(job.runtime), job.settings, RunOptions(job.request.score_threshold))
     sample = job.request.open_workload(ours.file.card)[job.frame_index]
     with ours.open() as model:
         head = model.heads[job.head]
-        expected = _saved_answer(job.answers, head, sample)
+        expected = SavedAnswers(job.answers.folder).answer(head, head.scoring(FP32), sample)
         cause = head.scoring(ours.precision).likely_cause(partial(model.predict_head, head), sample.frame_bgr, expected)
     if cause is not None or not isinstance(job.reference, ModelReference):
         return cause

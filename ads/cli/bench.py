@@ -7,8 +7,18 @@ import click
 
 import ads
 from ads.base.errors import InputError
-from ads.cli.options import FILE, PATH, factory_option, labels_option, score_threshold_option, threads_option
+from ads.cli.options import (
+    FILE,
+    PATH,
+    factory_option,
+    labels_option,
+    score_threshold_option,
+    threads_option,
+    waive_option,
+)
 from ads.cli.terminal import progress_bar, say, say_all, show_table, table
+
+_MAX_SLICE_ROWS = 24
 
 
 def _parse_pythons(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
@@ -55,6 +65,9 @@ def _parse_pythons(context: click.Context, parameter: click.Parameter, texts: Se
 )
 @click.option("--gate", type=FILE, help="A TOML file of limits.")
 @click.option("--baseline", type=FILE, help="The JSON report of the last release, to compare with.")
+@click.option("--slices", type=FILE, help="A table of frames, and the slices that each is in.")
+@waive_option
+@click.option("--pictures/--no-pictures", default=True, help="Whether the page may show frames.")
 @click.option("--json", type=FILE, help="Write the report to this file.")
 @click.option("--html", type=FILE, help="Write it as one page.")
 @click.option("--junit", type=FILE, help="Write it as JUnit XML.")
@@ -70,13 +83,16 @@ def show_report(report: "ads.Report") -> None:
     from ads.bench import figures
 
     results = report.results
-    say(f"{max(result.frames for result in results)} frames of {report.data}; reference: {report.reference or 'none'}")
+    frames = max(result.frames for result in results)
+    baseline = f"; baseline: {report.baseline}" if report.baseline else ""
+    say(f"{frames} frames of {report.data}; reference: {report.reference or 'none'}{baseline}")
     sections = []
     for name in report.head_names:
         of_head = [result.figures_of(name) for result in results]
         classes = [(f"  {title}", cells) for title, cells in figures.class_rows(of_head)]
         sections.append([*figures.of_head(name, figures.accuracy_rows(of_head)), *classes])
         sections.append(figures.of_head(name, figures.parity_rows(of_head)))
+        sections.append(figures.of_head(name, figures.slice_rows(results, name))[:_MAX_SLICE_ROWS])
     listed = table([""], [f"{result.label}\n{result.variant}" for result in results])
     for rows in (*sections, figures.resource_rows(results)):
         listed.add_section()

@@ -19,6 +19,7 @@ from ads.cli.options import (
     score_threshold_option,
     std_option,
     threads_option,
+    waive_option,
 )
 from ads.cli.terminal import progress_bar, say
 
@@ -53,6 +54,7 @@ def _parse_class_drops(
 @score_threshold_option
 @click.option("--fp16", is_flag=True, help="Also write fp16.onnx, for GPUs.")
 @click.option("--int8", is_flag=True, help="Also write int8.onnx, within an accuracy budget. Needs --data.")
+@waive_option
 @click.option("--tune", is_flag=True, help="Time equivalent forms of the graph here, and keep the fastest.")
 @click.option("--runtime", metavar="NAME", help="What to tune for: onnxruntime or openvino.")
 @threads_option

@@ -1,4 +1,4 @@
-"""The `ads` command. Exit codes: 0 passed, 1 a check failed, 2 could not run."""
+"""The `ads` command. Exit codes: 0 passed, 1 a check failed, 2 could not run or could not tell."""
 
 import os
 import sys
@@ -55,7 +55,7 @@ def _explain(error: Exception) -> str:
 def main() -> None:
     """Take a driving-perception model from PyTorch to the vehicle, and prove it is still the same model.
 
-    Start with `ads demo`. Exit codes: 0 passed, 1 a check failed, 2 could not run.
+    Start with `ads demo`. Exit codes: 0 passed, 1 a check failed, 2 could not run or could not tell.
     """
     # OpenCV would print its own complaints beside our one message.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")

@@ -62,3 +62,6 @@ threads_option = click.option("--threads", type=int, help="The runtime's CPU thr
 variant_option = click.option(
     "--variant", metavar="NAME", help="fp32, fp16 or int8.  [default: the folder's most precise]"
 )
+waive_option = click.option(
+    "--waive", multiple=True, metavar="CHECK", help="Go without this check, if it cannot be made. Repeatable."
+)

@@ -1,8 +1,11 @@
 """What every reader yields. Frames are read when asked for, so memory does not grow with a dataset."""
 
+import hashlib
+import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,7 @@ import numpy as np
 from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.datasets.label_types import BOX_LABELS, MASK_LABELS, LabelType
+from ads.datasets.layout import names_a_part
 from ads.datasets.schemes import Scheme
 from ads.imaging.boxes import Boxes
 from ads.imaging.images import Frame, Mask, read_frame, size_of, subfolders, walk_images
@@ -26,6 +30,17 @@ class Sample:
     frame_bgr: Frame
     truth: Any = None
     """The frame's labels, in the form that their `LabelType` has."""
+
+    folder: str | None = None
+    """The subfolder of its split that the frame lies in, which makes a slice."""
+    file_name: str | None = None
+    """`name` differs from this where two frames have one file name."""
+
+    @cached_property
+    def pixels_sha256(self) -> bytes:
+        digest = hashlib.sha256(str(self.frame_bgr.shape).encode())
+        digest.update(np.ascontiguousarray(self.frame_bgr).data)
+        return digest.digest()
 
     @property
     def printable_name(self) -> str:
@@ -140,7 +155,15 @@ class FrameFiles(Frames):
         frame_bgr = read_frame(path)
         # Names must differ, even where two folders hold a file of one name.
         name = f"{index}-{path.parent.name}-{path.name}" if self._has_twins else path.name
-        return Sample(name, frame_bgr, self._read_truth(path, size_of(frame_bgr)))
+        folder = path.parts[self._split_depth] if len(path.parts) > self._split_depth + 1 else None
+        return Sample(name, frame_bgr, self._read_truth(path, size_of(frame_bgr)), folder, path.name)
+
+    @cached_property
+    def _split_depth(self) -> int:
+        """The number of parts in the path of the folder that holds all the frames, and any subfolders of them."""
+        shared = Path(os.path.commonpath({path.parent for path in self._paths}))
+        is_lone_subfolder = names_a_part(shared.parent.name) and not names_a_part(shared.name)
+        return len(shared.parts) - 1 if is_lone_subfolder else len(shared.parts)
 
 
 def frames_with_masks(

@@ -36,6 +36,11 @@ def split_named(name: str) -> str | None:
     return next((split for split, pattern in _SPLITS.items() if re.fullmatch(pattern, name.lower())), None)
 
 
+def names_a_part(name: str) -> bool:
+    """Tell whether a folder is named for a split, for frames or for masks."""
+    return any(_read_name(name))
+
+
 def find_places(root: Path) -> dict[str, Place]:
     """Return the folders of each split. The result is empty unless there are both frames and masks."""
     found: dict[tuple[str, str], list[Path]] = {}

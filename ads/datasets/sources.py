@@ -10,6 +10,7 @@ from ads.base.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from ads.datasets import cityscapes, coco, folders, voc_boxes, yolo
 from ads.datasets.dataset import Dataset, FrameFiles, Frames
 from ads.datasets.label_choice import DEFAULT, LabelChoice
+from ads.datasets.layout import names_a_part
 from ads.datasets.video import VideoFile
 from ads.imaging.images import list_images, subfolders
 from ads.spec.kinds import BOXES_KIND, MASK_KIND
@@ -83,9 +84,17 @@ def _open_unlabelled(path: Path) -> Frames:
             return FrameFiles(str(path), [path])
     elif hint := _inner_dataset(path):
         raise InputError(f"{path} is not a dataset. {hint}")
-    elif images := list_images(path):
+    elif images := list_images(path) or _in_slice_folders(path):
         return FrameFiles(str(path), images)
     raise InputError(f"{path} is not a dataset. Give {_LAYOUT}; or a folder of images, or a video.")
+
+
+def _in_slice_folders(root: Path) -> list[Path]:
+    """Return the frames of subfolders such as `day` and `night`. One named `images` is part of a broken dataset."""
+    folders = subfolders(root)
+    if any(names_a_part(folder.name) for folder in folders):
+        return []
+    return [image for folder in folders for image in list_images(folder)]
 
 
 def _inner_dataset(root: Path) -> str | None:

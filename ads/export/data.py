@@ -27,8 +27,8 @@ class ExportData:
             raise InputError(f"Here {option('labels')} are those of the data. Give a scheme or a class file.")
         return cls(card, DataChoice(request.data, labels=request.labels))
 
-    def to_check(self) -> Workload:
-        return self._open(lambda path, choice: open_frames(path, choice=choice)).spread(CHECK_FRAMES)
+    def to_check(self, count: int = CHECK_FRAMES) -> Workload:
+        return self._open(lambda path, choice: open_frames(path, choice=choice), count).spread(count)
 
     def to_fit(self) -> Workload:
         return self._open(lambda path, choice: open_train_and_val(path, choice)[0])
@@ -36,5 +36,5 @@ class ExportData:
     def to_decide(self) -> Workload:
         return self._open(lambda path, choice: open_train_and_val(path, choice)[1])
 
-    def _open(self, open_data: OpenFrames) -> Workload:
-        return open_workload(self.card.heads, self.choice, open_data, Scenes(self.card.input.frame_size, CHECK_FRAMES))
+    def _open(self, open_data: OpenFrames, scenes: int = CHECK_FRAMES) -> Workload:
+        return open_workload(self.card.heads, self.choice, open_data, Scenes(self.card.input.frame_size, scenes))

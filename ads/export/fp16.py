@@ -1,21 +1,28 @@
 """The half-precision variant, for GPUs."""
 
+from collections.abc import Collection
+
 import numpy as np
 import onnx_ir as ir
 
 from ads.artifact.model_file import ModelFile
 from ads.base.arguments import option
 from ads.base.errors import CheckFailedError
-from ads.datasets.dataset import Frames
+from ads.base.progress import Progress
 from ads.export.assemble import assemble, lower_unpooling
+from ads.export.judge import Judge, float_answers, with_waived
 from ads.export.probe import probe
 from ads.graph.builder import array_of, name_of
 from ads.graph.rewrites.half_precision import to_half_precision
+from ads.measure.workload import Workload
+from ads.spec.origin import Budget
 
 _LIMIT = float(np.finfo(np.float16).max)
 
 
-def make_fp16(fp32: ModelFile, network: ir.Model, frames: Frames) -> ModelFile:
+def make_fp16(
+    fp32: ModelFile, network: ir.Model, frames: Workload, waivers: Collection[str], progress: Progress
+) -> ModelFile:
     """A CPU runs the result in FP32 and would never overflow, so the range is checked here instead."""
     path = fp32.path.with_name("fp16.onnx")
     layers = [node for node in network.graph if node.op_type in ("Conv", "ConvTranspose", "Add", "Mul", "MatMul")]
@@ -32,4 +39,13 @@ def make_fp16(fp32: ModelFile, network: ir.Model, frames: Frames) -> ModelFile:
     model = network.clone()
     lower_unpooling(model)
     to_half_precision(model)
-    return assemble(model, fp32.card.as_variant("fp16"), path)
+    file = assemble(model, fp32.card.as_variant("fp16"), path)
+    with float_answers(network, fp32.card, frames, progress) as answers:
+        judge = Judge(frames, answers, dict.fromkeys(fp32.card.heads, Budget()), waivers, progress)
+        verdict = judge.verdict(file, "Judging FP16")
+    if verdict.misses:
+        raise CheckFailedError(
+            f"{path} was not written. On {verdict.runtime}, {'; '.join(verdict.misses)}. "
+            f"Export it without {option('fp16')}."
+        )
+    return assemble(model, with_waived(file.card, judge.waived), path) if judge.waived else file

@@ -17,6 +17,7 @@ from ads.base.text import counted
 from ads.export.assemble import assemble
 from ads.export.data import ExportData
 from ads.export.fp16 import make_fp16
+from ads.export.judge import waived_or_raise
 from ads.export.outcome import ExportReport
 from ads.export.quantise.run import OnAttempt, Quantiser
 from ads.export.request import MakeTrainer, Request
@@ -28,6 +29,8 @@ from ads.export.tune.tuner import tune
 from ads.export.verify import verify
 from ads.heads.registry import heads_of
 from ads.measure.evaluate import score
+from ads.measure.head_checks import check_frame_count
+from ads.measure.limits import MIN_LOSSY_FRAMES
 from ads.measure.timing import time_in_turns
 from ads.measure.workload import Workload
 from ads.runtimes import registry
@@ -65,9 +68,9 @@ def export_source(
 ) -> ExportReport:
     data = ExportData.of(request, source.card, source.has_own_labels)
     frames = data.to_check()
-    if source.input_is_described:  # Its accuracy is measured at the end, in both channel orders.
-        for name in frames.class_maps:
-            heads_of(source.card)[name].scoring(FP32).require_metrics()
+    for_fp16 = data.to_check(MIN_LOSSY_FRAMES) if request.fp16 else None
+    if for_fp16 is not None:
+        waived_or_raise(check_frame_count(len(for_fp16)), request.waive, request.folder / "fp16.onnx")
     quantiser = Quantiser(request, source, data, make_trainer) if request.int8 else None
 
     progress("Translating to ONNX", 0.0)
@@ -77,8 +80,8 @@ def export_source(
     fp32 = assemble(source.graph, _exported_card(source, request.scores), request.folder / "fp32.onnx")
     run.verify(fp32)
     run.report.files["fp32"] = fp32
-    if request.fp16:
-        run.attempt("fp16", lambda: run.verify(make_fp16(fp32, source.graph, frames)))
+    if for_fp16 is not None:
+        run.attempt("fp16", lambda: run.verify(make_fp16(fp32, source.graph, for_fp16, request.waive, progress)))
     if quantiser is not None:
         run.attempt("int8", lambda: quantiser.quantise(fp32, progress, on_attempt))
     if request.tune:
@@ -139,7 +142,12 @@ class _Export:
         if self._source.input_is_described:
             self._try_both_channel_orders(made["fp32"])
         for variant in tracked(list(made), "Making self-tests", self._progress):
-            made[variant] = with_self_test(made[variant])
+            made[variant] = with_self_test(made[variant], made["fp32"].self_test)
+        for variant, file in made.items():
+            if file.card.export is not None and file.card.export.waived:
+                self.report.notes.append(
+                    f"{variant}.onnx went without these checks: {', '.join(file.card.export.waived)}."
+                )
         self.report.note_renamed(publish(list(made.values()), self._source.files, self.report.refusals))
         return self.report
 

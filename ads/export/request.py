@@ -58,6 +58,7 @@ class Request:
     data: Path | Frames | None = None
     min_agreement: float = FP32.pixel_parity.overall
     fp16: bool = False
+    waive: tuple[str, ...] = ()
 
     int8: bool = False
     target: str | None = None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ads.artifact.tensors import Outputs
@@ -58,6 +59,16 @@ class RunOptions:
 
     score_threshold: float | None = None
     crf: bool = False
+
+
+@dataclass(frozen=True)
+class Leads:
+    """How near each class is to showing, at some places of the graph's frame. Only their order matters."""
+
+    places_xy: Array
+    """Places x 2, in pixels."""
+    by_class: Array
+    """Places x classes. Higher is nearer."""
 
 
 @dataclass(frozen=True)
@@ -169,9 +180,16 @@ class Head(ABC):
         """Set the head up to give all that a candidate is compared with."""
         return self
 
-    def blandness(self, result: Any) -> float:
-        """Return how little a result would prove, from 0 to 1. The self-test takes the frame where this is least."""
-        return 0.0
+    def coverage(self, result: Any) -> Array:
+        """Return how well a result of `for_scoring` shows each class, from 0 to 1, which is enough for a self-test.
+
+        Export searches for a frame that shows them all. A kind that returns no classes takes no part in that.
+        """
+        return np.zeros(0)
+
+    def leads(self, logits: Array) -> Leads:
+        """Guide that search, from the tensor that the tail gave to `finite_flag`. A kind with `coverage` needs it."""
+        raise NotImplementedError
 
     @abstractmethod
     def make_self_test(
@@ -187,3 +205,7 @@ class Head(ABC):
 
     @abstractmethod
     def self_test_agreement(self, expected: Expected, result: Any) -> float: ...
+
+    def self_test_class_agreement(self, expected: Expected, result: Any) -> Array:
+        """Return the share of each class that came back. A kind that stores `min_class_agreement` needs it."""
+        raise NotImplementedError

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,29 +40,35 @@ class ParityTally:
         self._all_names = [*names, no_class] if no_class else list(names)
         self._unit = unit
         self._matrix = np.zeros((len(self._all_names), len(self._all_names)), np.int64)
-        self._worst: tuple[float, str, int] | None = None
-        self._frames = 0
+        self._worst: tuple[float, int, str] | None = None
 
-    def add(self, frame_name: str, reference: NDArray[np.uint8], candidate: NDArray[np.uint8]) -> None:
-        matrix = confusion(reference, candidate, len(self._all_names))
+    def count(self, reference: NDArray[np.uint8], candidate: NDArray[np.uint8], where: Any = None) -> Confusion:
+        """Return one frame's pairs, for `add`."""
+        return confusion(reference, candidate, len(self._all_names), where)
+
+    def add(self, frame_name: str, frame_index: int, matrix: Confusion) -> None:
         self._matrix += matrix
-        agreement = _agreement(matrix)
-        if self._worst is None or agreement < self._worst[0]:
-            self._worst = (agreement, frame_name, self._frames)
-        self._frames += 1
+        self._keep_worst((agreement_of(matrix), frame_index, frame_name))
+
+    def merge(self, other: "ParityTally") -> None:
+        self._matrix += other._matrix
+        self._keep_worst(other._worst)
+
+    def _keep_worst(self, frame: tuple[float, int, str] | None) -> None:
+        self._worst = min(filter(None, (self._worst, frame)), default=None)
 
     def result(self) -> Parity | None:
         """Return None if no frame was added."""
         if self._worst is None:
             return None
-        worst_agreement, worst_frame, worst_index = self._worst
+        worst_agreement, worst_index, worst_frame = self._worst
         names = self._names
         counts = self._matrix.sum(axis=1)[: len(names)]
         traded = self._matrix + self._matrix.T
         np.fill_diagonal(traded, 0)
         traded = traded[: len(names)]
         return Parity(
-            agreement=_agreement(self._matrix),
+            agreement=agreement_of(self._matrix),
             worst_frame_agreement=worst_agreement,
             worst_frame=worst_frame,
             class_iou=by_name(names, np.where(counts > 0, class_iou(self._matrix)[: len(names)], np.nan)),
@@ -75,5 +82,5 @@ class ParityTally:
         )
 
 
-def _agreement(matrix: Confusion) -> float:
+def agreement_of(matrix: Confusion) -> float:
     return float(np.trace(matrix) / matrix.sum()) if matrix.any() else 1.0

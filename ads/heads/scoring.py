@@ -1,24 +1,37 @@
 """How a head's answers are scored against labels, and compared with a reference's."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from ads.base import files
+from ads.base.arguments import option
+from ads.base.errors import InputError
 from ads.datasets.class_map import ClassMap
 from ads.heads.accuracy import Accuracy, Metric
+from ads.heads.comparison import FrameComparison, LabelledObject, Sureness
 from ads.heads.parity import Parity, ParityTally
 from ads.imaging.images import Frame, Mask
 from ads.spec.frame import Size
-from ads.spec.precision import ParityLimits, Precision
+from ads.spec.precision import ParityLimits, Precision, Span
 
 Answer = Any
 """All that is kept of a head's result for one frame. Each kind has its own type."""
 
 SWAPPED_CHANNELS = "Red and blue are swapped: with the frame's channels reversed, the answers agree."
+
+
+def read_saved_json(path: Path, shape: type[Any]) -> Any:
+    """Read one of the files of a saved reference."""
+    try:
+        return msgspec.json.decode(files.read_bytes(path), type=shape)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is damaged. Save the reference again with {option('save_reference')}.") from error
 
 
 class AccuracyTally(Protocol):
@@ -46,18 +59,22 @@ class Scoring(ABC):
 
     # Accuracy
 
-    def require_metrics(self) -> None:
-        """Raise if a package that accuracy needs is missing."""
-        return
-
     @abstractmethod
     def accuracy_tally(self, class_map: ClassMap) -> AccuracyTally: ...
+
+    def labelled_objects(self, truth: Any, answer: Answer, class_map: ClassMap) -> list[LabelledObject]:
+        """List the objects in a frame's labels, and whether the answer has each."""
+        return []
 
     # Parity
 
     @property
     def parity_limits(self) -> ParityLimits:
         return self.precision.pixel_parity
+
+    @property
+    def tolerances(self) -> Mapping[str, Span]:
+        return self.precision.pixel_tolerances
 
     @property
     def min_differing(self) -> int:
@@ -71,9 +88,14 @@ class Scoring(ABC):
     def paired_classes(self, expected: Answer, answer: Answer) -> tuple[Mask, Mask]:
         """Return the reference's class and the candidate's, for each thing that is compared."""
 
-    def paired_beyond_ties(self, expected: Answer, answer: Answer) -> tuple[Mask, Mask] | None:
-        """Return the same with near-ties made equal, or None if the reference does not tell them."""
-        return None
+    def compare(self, expected: Answer, answer: Answer, frame_size: Size, sureness: Sureness) -> FrameComparison:
+        """A kind that has margins or objects finds more than this."""
+        return FrameComparison(self.parity_tally().count(*self.paired_classes(expected, answer)))
+
+    def distance(self, first: Answer, second: Answer) -> tuple[int, int]:
+        """Return how much of two answers for frames of one size differs, and how much there is, in any whole unit."""
+        theirs, ours = self.paired_classes(first, second)
+        return int(np.count_nonzero(theirs != ours)), theirs.size
 
     def why_trivial(self, parity: Parity) -> str | None:
         """Say why agreeing with this reference proves nothing, as in "finds no box"."""
@@ -108,11 +130,14 @@ class Scoring(ABC):
         """Look for a usual cause of a mismatch. `predict` gives this head's result for any frame."""
         return None
 
-    # INT8
+    # Lossy files
 
-    @abstractmethod
-    def stand_in_truth(self, logits: NDArray[np.float32], frame_size: Size) -> Any:
-        """Make labels for a frame that has none from the float network's logits, leaving out its close calls."""
+    def stand_in_truth(self, expected: Answer) -> Any:
+        """Make labels for a frame that has none from the reference's answer, without its close calls.
+
+        Those flip under any rounding, as often to the right answer as away from it. Return None if they cannot be told.
+        """
+        return None
 
     def against_stand_ins(self, accuracy: Accuracy) -> Accuracy:
         """Return the figures that say, against such labels, what true labels would."""

@@ -1,5 +1,6 @@
 """What a change costs in accuracy, against what it may cost. Export and the gate both use this."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from statistics import fmean
@@ -21,9 +22,16 @@ class Cost:
     """Drops in a head's metric, as fractions. A gain is negative."""
 
     overall: float
+    """The difference of the two means."""
     classes: dict[str, float | None]
     """None for a class with too few labels to judge."""
     measure: str = "IoU"
+    shared_classes: float | None = None
+    """Set if the two means are over different classes. It is the mean drop of those they share, and is then judged."""
+
+    @property
+    def judged_mean(self) -> float:
+        return self.overall if self.shared_classes is None else self.shared_classes
 
     @property
     def judged_classes(self) -> dict[str, float]:
@@ -32,7 +40,7 @@ class Cost:
     def share_of(self, budget: Budget) -> float:
         """Return how much of its budget the worst figure uses. Above 1, `check_budget` has a miss."""
         shares = [_share(drop, budget.for_class(name)) for name, drop in self.judged_classes.items()]
-        return max([_share(self.overall, budget.overall), *shares])
+        return max([_share(self.judged_mean, budget.overall), *shares])
 
 
 def _share(drop: float, limit: float) -> float:
@@ -48,21 +56,38 @@ def class_table(given: object, classes: Collection[str], bounds: Bounds, place: 
     return {name: float(limit) for name, limit in limits.items()}
 
 
-def cost_of(reference: Accuracy, candidate: Accuracy, budget: Budget, rare_in_mean: bool = True) -> Cost:
-    """A class that has a budget of its own is judged however few labels it has.
+def cost_of(reference: Accuracy, candidate: Accuracy, budget: Budget) -> Cost | None:
+    """Compare the classes that both have labels of. Return None if there is none.
 
-    The mean is over the labelled classes only, or one stray pixel of an absent class would move it. Without
-    `rare_in_mean`, it also leaves out those with too few labels, unless that is all of them.
+    One stray pixel of an absent class moves a mean by points, and so does a new class. Those are never judged. A class
+    that has a budget of its own is judged however few labels it has.
     """
-    counts = reference.counts
     drops = {
-        name: (reference.by_class[name] or 0.0) - (candidate.by_class[name] or 0.0) for name in counts if counts[name]
+        name: (reference.by_class[name] or 0.0) - (candidate.by_class[name] or 0.0)
+        for name, count in reference.counts.items()
+        if count and candidate.counts.get(name)
     }
-    common = [name for name in drops if counts[name] >= reference.metric.min_labels]
-    averaged = list(drops) if rare_in_mean or not common else common
-    judged = {name: drop for name, drop in drops.items() if name in common or name in budget.classes}
-    by_class = {name: judged.get(name) for name in reference.by_class}
-    return Cost(fmean(drops[name] for name in averaged), by_class, reference.metric.name)
+    if not drops:
+        return None
+    judged = _judged(drops, reference, budget)
+    overall = reference.overall - candidate.overall
+    mean = fmean(drops.values())
+    shared = None if math.isclose(mean, overall, abs_tol=1e-9) else mean
+    return Cost(overall, {name: judged.get(name) for name in candidate.by_class}, reference.metric.name, shared)
+
+
+def stand_in_cost(accuracy: Accuracy, budget: Budget) -> Cost:
+    """Against its own answers the reference is perfect, so a few pixels of a rare class would sway the mean."""
+    drops = {name: 1 - (accuracy.by_class[name] or 0.0) for name, count in accuracy.counts.items() if count}
+    judged = _judged(drops, accuracy, budget)
+    common = [drop for name, drop in drops.items() if accuracy.counts[name] >= accuracy.metric.min_labels]
+    by_class = {name: judged.get(name) for name in accuracy.by_class}
+    return Cost(fmean(common or drops.values()), by_class, accuracy.metric.name)
+
+
+def _judged(drops: Mapping[str, float], accuracy: Accuracy, budget: Budget) -> dict[str, float]:
+    min_labels = accuracy.metric.min_labels
+    return {name: drop for name, drop in drops.items() if accuracy.counts[name] >= min_labels or name in budget.classes}
 
 
 def drop_keys(metric: Metric, prefix: str = "max") -> tuple[str, str]:
@@ -80,7 +105,10 @@ def check_budget(cost: Cost, budget: Budget, metric: Metric, against: str, prefi
         )
 
     mean_key, class_key = drop_keys(metric, prefix)
-    checks = [within(mean_key, metric.mean, cost.overall, budget.overall)]
+    title = (
+        metric.mean if cost.shared_classes is None else f"the mean {metric.name} of the classes that both are scored on"
+    )
+    checks = [within(mean_key, title, cost.judged_mean, budget.overall)]
     for name, drop in cost.judged_classes.items():
         checks.append(within(f"{class_key}.{name}", f"{name} {metric.name}", drop, budget.for_class(name)))
     return checks

@@ -1,28 +1,39 @@
 """Passes of a model over frames, through the `predict` that the vehicle calls."""
 
+import copy
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from ads.base.errors import InputError
-from ads.base.progress import Progress, tracked
+from ads.base.progress import Progress, silent, tracked
 from ads.datasets.class_map import ClassMap
 from ads.datasets.dataset import Frames, Sample
 from ads.heads.accuracy import Accuracy
+from ads.heads.comparison import Sureness
 from ads.heads.head import Head
 from ads.heads.parity import Parity
-from ads.heads.scoring import Answer, Scoring
+from ads.heads.result import Prediction
+from ads.heads.scoring import Scoring
+from ads.imaging.images import size_of
+from ads.measure.evidence import Evidence, Exhibit
+from ads.measure.figures import HeadFigures
+from ads.measure.latency import Latency, summarise
+from ads.measure.recorder import Glance, Recorder, Seen
+from ads.measure.saved_answers import SavedAnswers
+from ads.measure.slices import Slices
+from ads.measure.tally import FrameRecord, HeadTally
 from ads.measure.timing import Stopwatch, Timing
 from ads.measure.workload import Workload
-from ads.measure.worst_frames import WorstFrame, WorstFrames
 from ads.serve.model import Model
 from ads.spec.precision import Precision, effective_precision
 
 _WARM_UP_FRAMES = 3
 
-ReferenceAnswers = Callable[[Head, Sample], Answer]
+
 Scorings = Mapping[str, Scoring]
 
 
@@ -32,98 +43,134 @@ def scorings_of(model: Model, precision: Precision | None = None) -> Scorings:
     return {name: head.scoring(precision) for name, head in model.heads.items()}
 
 
-class ParityTallies:
-    """One head's parity as it is, and with near-ties counted as equal."""
-
-    def __init__(self, scoring: Scoring) -> None:
-        self._scoring = scoring
-        self.exact = scoring.parity_tally()
-        self.beyond_ties = scoring.parity_tally()
-
-    def add(self, frame_name: str, expected: Answer, answer: Answer) -> None:
-        self.exact.add(frame_name, *self._scoring.paired_classes(expected, answer))
-        forgiven = self._scoring.paired_beyond_ties(expected, answer)
-        if forgiven is not None:
-            self.beyond_ties.add(frame_name, *forgiven)
-
-
-@dataclass(frozen=True)
-class HeadMeasurement:
-    accuracy: Accuracy | None
-    reference_accuracy: Accuracy | None
-    parity: Parity | None
-    parity_beyond_ties: Parity | None
-    """None if the reference does not tell near-ties."""
-    worst_frames: list[WorstFrame]
+WHOLE_SET = ""
+"""In place of a slice's name, it stands for all the frames."""
 
 
 @dataclass(frozen=True)
 class Measurement:
-    heads: dict[str, HeadMeasurement]
+    figures: dict[str, dict[str, HeadFigures]]
+    """By slice, and then by head."""
+    latencies: dict[str, Latency]
+    """By slice."""
     timing: Timing
     first_frame_ms: float
     frames_sha256: str
-    """The hash of the frames' names and labels. It leaves out their pixels, which JPEG decoders round differently."""
+    """The hash of the frames' names and labels, which is all that the first reports have."""
+    exhibits: dict[str, list[Exhibit]]
+    """By head."""
 
 
-class _HeadTally:
-    def __init__(self, head: Head, scoring: Scoring, class_map: ClassMap | None) -> None:
-        own_classes = ClassMap.same(head.labels)
-        self._name = head.name
-        self._scoring = scoring
-        self._shows_truth = class_map == own_classes
-        self._accuracy = scoring.accuracy_tally(class_map or own_classes)
-        self._reference_accuracy = scoring.accuracy_tally(class_map or own_classes)
-        self._parity = ParityTallies(scoring)
-        self._worst = WorstFrames(scoring)
+class Tallies:
+    """The tallies of one model on some of a workload's frames. Those of all the shares merge into the whole's."""
 
-    def add(self, sample: Sample, result: Any, expected: Answer | None) -> None:
-        answer = self._scoring.answer(result)
-        truth = sample.truth.get(self._name)
-        if truth is not None:
-            self._accuracy.add(sample.name, truth, answer)
-        if truth is not None and expected is not None:
-            self._reference_accuracy.add(sample.name, truth, expected)
-        if expected is not None:
-            self._parity.add(sample.printable_name, expected, answer)
-            self._worst.add(sample, answer, expected, "reference")
-        elif truth is not None and self._shows_truth:
-            self._worst.add(sample, answer, self._scoring.truth_as_answer(truth), "labels")
+    def __init__(self) -> None:
+        self.heads: dict[str, dict[str, HeadTally]] = defaultdict(dict)
+        self.latencies_ms: dict[str, list[float]] = defaultdict(list)
 
-    def result(self) -> HeadMeasurement:
-        return HeadMeasurement(
-            self._accuracy.result(),
-            self._reference_accuracy.result(),
-            self._parity.exact.result(),
-            self._parity.beyond_ties.result(),
-            self._worst.pictures(),
+    def add(self, slice_name: str, recorder: Recorder, record: FrameRecord) -> None:
+        of_slice = self.heads[slice_name]
+        if recorder.head.name not in of_slice:
+            of_slice[recorder.head.name] = HeadTally(recorder.scoring, recorder.sureness)
+        of_slice[recorder.head.name].add(record)
+
+    def merge(self, other: "Tallies") -> None:
+        for slice_name, of_slice in other.heads.items():
+            self.latencies_ms[slice_name] += other.latencies_ms[slice_name]
+            for name, tally in of_slice.items():
+                if name in self.heads[slice_name]:
+                    self.heads[slice_name][name].merge(tally)
+                else:
+                    self.heads[slice_name][name] = copy.deepcopy(tally)
+
+    def figures(self) -> dict[str, dict[str, HeadFigures]]:
+        return {key: {name: tally.figures() for name, tally in self.heads[key].items()} for key in sorted(self.heads)}
+
+
+class Evaluation:
+    """Measures latency, each head's accuracy if it has labels, and its parity if there is a reference."""
+
+    def __init__(
+        self,
+        model: Model,
+        workload: Workload,
+        precision: Precision,
+        sureness: Mapping[str, Sureness],
+        answers: SavedAnswers | None,
+        slices: Slices | None = None,
+        with_pictures: bool = False,
+    ) -> None:
+        self._model = model
+        self._workload = workload
+        self._answers = answers
+        self._slices = slices or Slices()
+        self._recorders = {
+            name: Recorder(head, head.scoring(precision), workload.class_maps.get(name), sureness[name])
+            for name, head in model.heads.items()
+        }
+        self._evidence = {name: Evidence(each.scoring) for name, each in self._recorders.items() if with_pictures}
+        self._stopwatch = Stopwatch()
+        self._digest = hashlib.sha256()
+
+    def measure(self, progress: Progress, stage: str = "Measuring") -> Measurement:
+        warm_up = Stopwatch()
+        first_bgr = self._workload[0].frame_bgr
+        for _ in range(_WARM_UP_FRAMES):
+            warm_up.time(partial(self._model.predict, first_bgr))
+        tallies = self.tally(range(len(self._workload)), progress, stage)
+        figures = tallies.figures()
+        for name in self._workload.class_maps:
+            if figures[WHOLE_SET][name].accuracy is None:
+                raise nothing_labelled(self._model.heads[name], self._workload)
+        return Measurement(
+            figures,
+            {name: summarise(samples) for name, samples in tallies.latencies_ms.items()},
+            self._stopwatch.timing(),
+            warm_up.samples_ms[0],
+            self._digest.hexdigest(),
+            {name: evidence.exhibits() for name, evidence in self._evidence.items()},
         )
 
+    def tally(self, share: range, progress: Progress = silent, stage: str = "") -> Tallies:
+        """Tally a run of consecutive frames. The frame before it is run too, to see what changes from it."""
+        tallies = Tallies()
+        before: Mapping[str, Seen] = {}
+        if share.start > 0:
+            sample = self._workload[share.start - 1]
+            before = self._seen(sample, self._model.predict(sample.frame_bgr))
+        for index in tracked(share, stage, progress):
+            sample = self._workload[index]
+            now = self._seen(sample, self._stopwatch.time(partial(self._model.predict, sample.frame_bgr)))
+            self._add(tallies, index, sample, now, before)
+            before = now
+        return tallies
 
-def evaluate(
-    model: Model, workload: Workload, precision: Precision, reference: ReferenceAnswers | None, progress: Progress
-) -> Measurement:
-    """Measure latency, each head's accuracy if it has labels, and its parity if there is a reference."""
-    scorings = scorings_of(model, precision)
-    tallies = {
-        name: _HeadTally(head, scorings[name], workload.class_maps.get(name)) for name, head in model.heads.items()
-    }
-    digest = hashlib.sha256()
-    warm_up = Stopwatch()
-    first_bgr = workload[0].frame_bgr
-    for _ in range(_WARM_UP_FRAMES):
-        warm_up.time(partial(model.predict, first_bgr))
-    stopwatch = Stopwatch()
-    for sample in tracked(workload, "Measuring", progress):
-        result = stopwatch.time(partial(model.predict, sample.frame_bgr))
-        digest.update(sample.printable_name.encode() + workload.label_bytes(sample))
-        for name, head in model.heads.items():
-            tallies[name].add(sample, result[name], reference(head, sample) if reference else None)
-    heads = {name: tally.result() for name, tally in tallies.items()}
-    for name in workload.class_maps:
-        if heads[name].accuracy is None:
-            raise nothing_labelled(model.heads[name], workload)
-    return Measurement(heads, stopwatch.timing(), warm_up.samples_ms[0], digest.hexdigest())
+    def _seen(self, sample: Sample, result: Prediction) -> dict[str, Seen]:
+        glance = Glance.of(sample.frame_bgr)
+        seen = {}
+        for name, recorder in self._recorders.items():
+            expected = self._answers.answer(recorder.head, recorder.scoring, sample) if self._answers else None
+            seen[name] = Seen(glance, recorder.scoring.answer(result[name]), expected)
+        return seen
+
+    def _add(
+        self, tallies: Tallies, index: int, sample: Sample, now: Mapping[str, Seen], before: Mapping[str, Seen]
+    ) -> None:
+        labels = self._workload.label_bytes(sample)
+        self._digest.update(sample.printable_name.encode() + b"".join(labels.values()))
+        slices = self._slices.of(sample, float(next(iter(now.values())).glance.greys.mean()))
+        for slice_name in (WHOLE_SET, *slices):
+            tallies.latencies_ms[slice_name].append(self._stopwatch.samples_ms[-1])
+        for name, recorder in self._recorders.items():
+            record = recorder.record(index, sample, labels.get(name), now[name], before.get(name))
+            for slice_name in (WHOLE_SET, *slices):
+                tallies.add(slice_name, recorder, record)
+            if name not in self._evidence:
+                continue
+            if self._answers is not None:
+                self._evidence[name].add_compared(sample, now[name], record, slices)
+            elif name in labels and recorder.class_map == ClassMap.same(recorder.head.labels):
+                self._evidence[name].add_labelled(sample, now[name].answer, sample.truth[name])
 
 
 def nothing_labelled(head: Head, frames: Frames) -> InputError:
@@ -156,18 +203,23 @@ def compare(
 ) -> dict[str, dict[str, Likeness]]:
     """Run the models side by side. The result is by candidate, and then by head."""
     scorings = scorings_of(reference, precision)
-    tallies = {(title, name): ParityTallies(scorings[name]) for title in candidates for name in scorings}
+    tallies = {(title, name): scorings[name].parity_tally() for title in candidates for name in scorings}
     errors = dict.fromkeys(tallies, 0.0)
-    for sample in samples:
+    never_sure = Sureness(math.inf, 1.0)
+    for index, sample in enumerate(samples):
         expected = reference.predict(sample.frame_bgr)
         for title, candidate in candidates.items():
             result = candidate.predict(sample.frame_bgr)
             for name, scoring in scorings.items():
-                tallies[title, name].add(sample.name, scoring.answer(expected[name]), scoring.answer(result[name]))
+                answers = scoring.answer(expected[name]), scoring.answer(result[name])
+                found = scoring.compare(*answers, size_of(sample.frame_bgr), never_sure)
+                tallies[title, name].add(
+                    sample.name, index, found.exact if found.beyond_ties is None else found.beyond_ties
+                )
                 errors[title, name] = max(errors[title, name], scoring.confidence_error(expected[name], result[name]))
-    found: dict[str, dict[str, Likeness]] = {title: {} for title in candidates}
+    likenesses: dict[str, dict[str, Likeness]] = {title: {} for title in candidates}
     for (title, name), tally in tallies.items():
-        parity = tally.beyond_ties.result() or tally.exact.result()
+        parity = tally.result()
         if parity is not None:
-            found[title][name] = Likeness(parity, errors[title, name])
-    return found
+            likenesses[title][name] = Likeness(parity, errors[title, name])
+    return likenesses

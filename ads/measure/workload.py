@@ -4,7 +4,7 @@ import copy
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +62,7 @@ class Workload(Frames):
             truth.update(dict.fromkeys(self._parts[place].heads, sample.truth))
         first_place = row[0][0]
         name = f"{first_place + 1}-{first.name}" if first_place else first.name  # It may be another part's name too.
-        return Sample(name, first.frame_bgr, truth)
+        return replace(first, name=name, truth=truth)
 
     def only(self, indices: Sequence[int]) -> "Workload":
         subset = copy.copy(self)
@@ -86,14 +86,14 @@ class Workload(Frames):
         """Return all the frames that have labels for that head."""
         return next((part.frames for part in self._parts if head in part.heads), None)
 
-    def label_bytes(self, sample: Sample) -> bytes:
-        """Return what is hashed, to tell whether two runs had the same labels."""
-        labelled = [(head, part.frames.labelling) for part in self._parts for head in part.heads]
-        return b"".join(
-            labelling.type.as_bytes(sample.truth[head])
-            for head, labelling in labelled
+    def label_bytes(self, sample: Sample) -> dict[str, bytes]:
+        """Return for each head what is hashed, to tell whether two runs had the same labels."""
+        labellings = {head: part.frames.labelling for part in self._parts for head in part.heads}
+        return {
+            head: labelling.type.as_bytes(sample.truth[head])
+            for head, labelling in labellings.items()
             if labelling and head in sample.truth
-        )
+        }
 
 
 def _rows(parts: Sequence[Part]) -> list[list[tuple[int, int]]]:

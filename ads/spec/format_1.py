@@ -11,7 +11,7 @@ from ads.spec.kinds import BOXES_KIND, KIND_OF_TASK, MASK_KIND, task_of
 
 Json = dict[str, Any]
 
-_JUDGED_KEYS = ("budget", "judged_against", "drop", "class_drop")
+_JUDGED_KEYS = ("budget", "judged_against", "drop", "class_drop", "stray")
 _LAYOUTS = {"nchw": "chw", "nhwc": "hwc"}
 
 

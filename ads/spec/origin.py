@@ -60,6 +60,8 @@ class Export:
     versions: dict[str, str]
     graph_sha256: str | None = None
     """The hash of the source's graph, which the folder keeps for a user's own model."""
+    waived: tuple[str, ...] = ()
+    """The checks of this file that could not be made, and that the user waived."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,16 @@ class Budget:
 
 
 @dataclass(frozen=True)
+class Stray:
+    """How far a sound lossy file strayed from its reference at export. The gate sets its tolerances from this."""
+
+    figures: dict[str, float]
+    """`margin` is the reference's margin below which nearly all changes lay, and the others are shares."""
+    classes: dict[str, float] = field(default_factory=dict)
+    """For each class, the share of what the reference was sure of that changed."""
+
+
+@dataclass(frozen=True)
 class QuantisedHead:
     """What INT8 was allowed to cost one head, and what it was measured to cost."""
 
@@ -83,6 +95,7 @@ class QuantisedHead:
     judged_against: Literal["labels", "fp32"]
     drop: float = 0.0
     class_drop: dict[str, float | None] = field(default_factory=dict)
+    stray: Stray | None = None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The arithmetics that a file can run in, and how far each may stray from the source."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,12 +13,26 @@ class ParityLimits(NamedTuple):
     each_class: float
 
 
+class Span(NamedTuple):
+    """A tolerance follows what export measured, but never goes below `least` or above `ceiling`."""
+
+    least: float
+    ceiling: float
+
+
+def _fixed(**tolerances: float) -> dict[str, Span]:
+    return {name: Span(value, value) for name, value in tolerances.items()}
+
+
 @dataclass(frozen=True)
 class Precision:
     name: str
     pixel_parity: ParityLimits
     object_parity: ParityLimits
     """A frame may have one object only, so at a lower precision no frame is judged by itself."""
+    pixel_tolerances: Mapping[str, Span]
+    """By the figures of `Stray`. A figure that is not here is not checked."""
+    object_tolerances: Mapping[str, Span]
     object_overlap: float
     """Two objects are the same at this overlap, if their scores differ by at most the share `score_tolerance`."""
     score_tolerance: float
@@ -34,6 +49,8 @@ FP32 = Precision(
     "fp32",
     pixel_parity=ParityLimits(0.999, 0.995, 0.98),
     object_parity=ParityLimits(0.999, 0.99, 0.98),
+    pixel_tolerances=_fixed(margin=0.1, area=0.0003, shift=0.2, score=0.01, flicker=0.002),
+    object_tolerances=_fixed(margin=0.05, area=0, shift=0.005, size=0.005, score=0.005, flicker=0.05),
     object_overlap=0.99,
     score_tolerance=0.005,
     self_test_tolerance=0.005,
@@ -45,6 +62,8 @@ FP16 = Precision(
     "fp16",
     pixel_parity=ParityLimits(0.99, 0.95, 0.8),
     object_parity=ParityLimits(0.95, 0.0, 0.8),
+    pixel_tolerances=_fixed(margin=0.3, area=0.0006, shift=0.2, score=0.02, flicker=0.005),
+    object_tolerances=_fixed(margin=0.3, area=0, shift=0.01, size=0.02, score=0.02, flicker=0.1),
     object_overlap=0.9,
     score_tolerance=0.05,
     self_test_tolerance=0.01,
@@ -52,11 +71,32 @@ FP16 = Precision(
     layer_jump=10,
     moved_cells=0.05,
 )
-# Sound INT8 graphs agree on 87 to 99% of pixels, so here parity only tells a broken file.
+# Sound INT8 graphs agree on 87 to 99% of pixels, so each is held to what export measured of it.
 INT8 = Precision(
     "int8",
     pixel_parity=ParityLimits(0.8, 0.5, 0.25),
     object_parity=ParityLimits(0.7, 0.0, 0.25),
+    pixel_tolerances={
+        "margin": Span(0.1, 2.5),
+        "area": Span(0.0005, 0.002),
+        "changed": Span(0.05, 0.2),
+        "frame_changed": Span(0.15, 0.5),
+        "sure_changed": Span(0.001, 0.01),
+        "sure_frame_changed": Span(0.005, 0.03),
+        "sure_class_changed": Span(0.05, 0.25),
+        "shift": Span(0.25, 0.4),
+        "score": Span(0.05, 0.1),
+        "flicker": Span(0.02, 0.1),
+    },
+    object_tolerances={
+        "margin": Span(1.2, 1.8),
+        "area": Span(0.001, 0.005),
+        "changed": Span(0.3, 0.4),
+        "shift": Span(0.02, 0.04),
+        "size": Span(0.05, 0.1),
+        "score": Span(0.1, 0.2),
+        "flicker": Span(0.3, 0.5),
+    },
     object_overlap=0.5,
     score_tolerance=0.5,
     self_test_tolerance=0.02,

@@ -1,5 +1,7 @@
 """The gate as one assertion, for a user's own test suite."""
 
+from collections.abc import Sequence
+
 from ads.api.bench import bench_model
 from ads.base.arguments import PathLike
 from ads.bench.report import Report
@@ -16,6 +18,7 @@ def assert_parity(
     reference: PathLike | None = None,
     gate: PathLike | None = None,
     factory: str | None = None,
+    waive: str | Sequence[str] | None = None,
 ) -> Report:
     """Call `ads.bench_model`, whose arguments these are, and fail with its reasons. Having no reference fails too."""
     __tracebackhide__ = True
@@ -29,7 +32,8 @@ def assert_parity(
         reference=reference,
         gate=gate,
         factory=factory,
+        waive=waive,
     )
-    if not (report.passed and report.reference):
+    if not report.passed:
         raise AssertionError("\n".join([f"{model}: {report.verdict}", *report.reasons(), *report.notes]))
     return report

@@ -17,6 +17,7 @@ from ads.export.from_torch import to_onnx
 from ads.export.pipeline import export
 from ads.export.request import Request
 from ads.heads.mask.settings import mask_card
+from ads.measure.checks import ENOUGH_FRAMES
 from ads.models import checkpoint, registry
 from ads.models.pipeline import Pipeline
 from ads.spec.card import Card
@@ -46,6 +47,7 @@ def write_samples(folder: Path) -> None:
             target=target,
             max_miou_drop=100,
             max_class_drop=100,
+            waive=(ENOUGH_FRAMES,),
         )
         fp32 = export(request).files["fp32"]
         with torch.no_grad():

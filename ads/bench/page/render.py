@@ -11,13 +11,14 @@ from ads.base.text import percent, points_gained
 from ads.bench import figures
 from ads.bench.harness import BenchRun
 from ads.bench.page import charts
-from ads.bench.report import HeadFigures, Result
+from ads.bench.page.evidence import EvidenceIndex, Shown
+from ads.bench.report import Result
 from ads.heads.accuracy import Metric
+from ads.heads.comparison import SIZES
 from ads.heads.head import Head
 from ads.heads.registry import heads_of
 from ads.imaging.drawing import Legend, legend_of
-from ads.measure.checks import check_name
-from ads.measure.worst_frames import WorstFrame
+from ads.measure.figures import HeadFigures
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,18 @@ class _HeadSection:
     title: str
     """It starts each heading, and is empty for a lone head."""
     id_prefix: str
-    check_prefix: str
+    name: str | None
+    """As a check has it."""
     figures: list[HeadFigures]
     """One for each result."""
     metric: Metric | None
     labelled_classes: list[str]
     legend: Legend
     scatter: charts.Scatter | None
-    worst: list[tuple[Result, list[WorstFrame]]]
+
+    slices: dict[str, list[HeadFigures | None]]
+    """By slice, one for each result."""
+    exhibits: list[tuple[Result, list[Shown]]]
 
 
 def write_html(run: BenchRun, path: Path) -> None:
@@ -47,23 +52,27 @@ def write_html(run: BenchRun, path: Path) -> None:
     )
     environment.filters["percent"] = percent
     environment.filters["points_gained"] = points_gained
+    environment.filters["found_of"] = figures.found_of
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     results = run.report.results
     rows = []
     for name in run.report.head_names:
         of_head = [result.figures_of(name) for result in results]
         rows += figures.of_head(name, [*figures.accuracy_rows(of_head), *figures.parity_rows(of_head)])
+    evidence = EvidenceIndex(run)
     page = environment.get_template("report.html").render(
         report=run.report,
+        evidence=evidence,
+        sizes=SIZES,
         results=results,
         rows=[*rows, *figures.resource_rows(results)],
-        heads=[_section(run, head) for head in heads_of(run.card).values()],
+        heads=[_section(run, head, evidence) for head in heads_of(run.card).values()],
         histograms=charts.histograms(results),
     )
     files.write_bytes(path, page.encode())
 
 
-def _section(run: BenchRun, head: Head) -> _HeadSection:
+def _section(run: BenchRun, head: Head, evidence: EvidenceIndex) -> _HeadSection:
     results = run.report.results
     of_head = [result.figures_of(head.name) for result in results]
     labelled = [name for each in of_head if each.accuracy for name, count in each.accuracy.counts.items() if count]
@@ -74,17 +83,21 @@ def _section(run: BenchRun, head: Head) -> _HeadSection:
         for name, colour in legend_of(head.labels)
         if not parities or any(each.class_pixels[name] or each.class_differing_pixels[name] for each in parities)
     ]
-    worst = [(result, run.worst_frames.get((result.title, head.name), [])) for result in results]
-    worst = [(result, frames) for result, frames in worst if frames and frames[0].pictures]
-    worst.sort(key=lambda each: (not each[0].exit_code, each[1][0].agreement))
+    slices = {
+        name: [result.slices[name].figures_of(head.name) if name in result.slices else None for result in results]
+        for name in evidence.slice_names
+    }
+    exhibits = [(result, evidence.shown(result, head.name)) for result in results]
+    exhibits = sorted((each for each in exhibits if each[1]), key=lambda each: not each[0].exit_code)
     return _HeadSection(
         title=f"{head.name}: " if run.card.has_several_heads else "",
         id_prefix=f"{head.name}-" if run.card.has_several_heads else "",
-        check_prefix=check_name(head, ""),
+        name=head.name if run.card.has_several_heads else None,
         figures=of_head,
         metric=figures.metric_of(of_head),
         labelled_classes=list(dict.fromkeys(labelled)),
         legend=legend,
         scatter=charts.scatter(results, of_head),
-        worst=worst,
+        slices=slices,
+        exhibits=exhibits,
     )

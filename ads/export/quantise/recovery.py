@@ -7,7 +7,7 @@ from typing import Protocol
 import onnx_ir as ir
 
 from ads.base.progress import tracked
-from ads.export.quantise.judge import Verdict
+from ads.export.judge import Verdict
 from ads.export.quantise.layers import scale_owner
 from ads.export.quantise.plan import Plan, Range, scale_and_zero
 from ads.export.quantise.rounding import channel_scales, round_to_nearest, round_with_feedback

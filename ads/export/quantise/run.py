@@ -1,7 +1,6 @@
 """From a network to an INT8 file that is within its accuracy budget, or to the reason why there is none."""
 
 import hashlib
-import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +14,9 @@ from ads.base.progress import Progress
 from ads.base.text import points_gained
 from ads.export.assemble import assemble
 from ads.export.data import ExportData
+from ads.export.judge import Judge, Verdict, float_answers, waived_or_raise, with_waived
 from ads.export.quantise.budgets import budgets_for
 from ads.export.quantise.float_layers import leave_in_float
-from ads.export.quantise.judge import Judge, StandInLabelled, Verdict
 from ads.export.quantise.layers import all_layers
 from ads.export.quantise.plan import Plan
 from ads.export.quantise.qdq import apply_plan
@@ -27,12 +26,10 @@ from ads.export.quantise.targets import TARGETS
 from ads.export.request import CALIBRATION_FRAMES, MakeTrainer, Request
 from ads.export.sources.source import Calibrated, Source
 from ads.heads.registry import heads_of
-from ads.measure.budget import check_budget
-from ads.measure.checks import misses
+from ads.measure.head_checks import check_frame_count
 from ads.runtimes.saturation import exact_runtimes
 from ads.spec.card import Card
 from ads.spec.origin import Quantisation, QuantisedHead
-from ads.spec.precision import INT8
 
 _MAX_VALIDATION_FRAMES = 500
 _MAX_FLOAT_SHARE = 0.5
@@ -60,11 +57,11 @@ class Quantiser:
         self._target = TARGETS[request.target or "x86"]
         self._budgets = budgets_for(request, self._heads)
         self._max_float_share = _MAX_FLOAT_SHARE if request.max_float_share is None else request.max_float_share
-        for head in self._heads.values():
-            head.scoring(INT8).require_metrics()
+        self._waivers = request.waive
         training = data.to_fit()
         self._calibration = training.spread(request.calibration_frames or CALIBRATION_FRAMES)
         self._validation = data.to_decide().spread(_MAX_VALIDATION_FRAMES)
+        waived_or_raise(check_frame_count(len(self._validation)), request.waive, request.folder / "int8.onnx")
         self._trainer = make_trainer(source.card, training.frames_of(next(iter(self._heads)))) if make_trainer else None
 
     def quantise(self, fp32: ModelFile, progress: Progress, on_attempt: OnAttempt | None) -> ModelFile:
@@ -72,35 +69,36 @@ class Quantiser:
         record = self._record()
         card = replace(fp32.card.as_variant("int8"), quantisation=record)
         runtimes = exact_runtimes(ModelFile(path, card, b""))
-        with tempfile.TemporaryDirectory(prefix="ads-int8-") as scratch:
-            frames = StandInLabelled(self._validation, self._source.graph, card, Path(scratch), progress)
-            judge = Judge(fp32, runtimes, frames, self._budgets, progress)
+        with float_answers(self._source.graph, fp32.card, self._validation, progress) as answers:
+            judge = Judge(self._validation, answers, self._budgets, self._waivers, progress)
 
             def trial(network: ir.Model, plan: Plan, stage: str, give_up_above: float = float("inf")) -> Attempt:
-                verdict = judge(assemble(apply_plan(network, plan), card, path), f"Scoring {stage}", give_up_above)
+                verdict = judge.verdict(
+                    assemble(apply_plan(network, plan), card, path), f"Scoring {stage}", give_up_above
+                )
                 if on_attempt is not None:
                     on_attempt(f"INT8, {stage}: {self._in_words(verdict)}")
                 return Attempt(network, plan, verdict)
 
             best = self._search(card, trial, progress)
-        self._require_within_budget(best.verdict, path)
+            self._require_within_budget(best.verdict, path)
+            quantised = apply_plan(best.network, best.plan)
+            file = assemble(quantised, card, path)
+            strays = judge.strays(file, best.verdict)
 
-        quantised = apply_plan(best.network, best.plan)
-        file = assemble(quantised, card, path)
         layers = all_layers(best.network.graph)
-        costs = best.verdict.costs
+        heads = {name: replace(head, stray=strays.get(name)) for name, head in record.heads.items()}
+        for name, cost in best.verdict.costs.items():
+            heads[name] = replace(heads[name], drop=cost.overall, class_drop=cost.classes)
         record = replace(
             record,
-            heads={
-                name: replace(head, drop=costs[name].overall, class_drop=costs[name].classes)
-                for name, head in record.heads.items()
-            },
+            heads=heads,
             recipe=best.plan.steps,
             convolutions=len(layers),
             float_layers=tuple(layer.name for layer in layers if layer.name not in best.plan.weights),
             integer_convolutions={runtime.name: runtime.count_integer_convolutions(file) for runtime in runtimes},
         )
-        return assemble(quantised, replace(card, quantisation=record), path)
+        return assemble(quantised, with_waived(replace(card, quantisation=record), judge.waived), path)
 
     def _search(self, card: Card, trial: Trial, progress: Progress) -> Attempt:
         """Try the free steps, then fine-tuning, then layers in float, until the budget is met."""
@@ -151,16 +149,10 @@ class Quantiser:
         return "; ".join(parts) + (", over budget" if verdict.share > 1 else "")
 
     def _require_within_budget(self, verdict: Verdict, path: Path) -> None:
-        missed = []
-        limits = set()
-        for name, cost in verdict.costs.items():
-            metric = self._heads[name].accuracy_type.metric
-            checks = check_budget(cost, self._budgets[name], metric, "FP32")
-            missed += misses(check.about(self._heads[name]) for check in checks)
-            limits.add(option(metric.drop_option))
-        if missed:
+        if verdict.misses:
+            limits = {option(head.accuracy_type.metric.drop_option) for head in self._heads.values()}
             raise CheckFailedError(
-                f"{path} was not written. At best, on {verdict.runtime}, {'; '.join(missed)}. "
+                f"{path} was not written. At best, on {verdict.runtime}, {'; '.join(verdict.misses)}. "
                 f"Try {'more ' if self._trainer else ''}{option('qat_minutes')} "
                 f"or a higher {option('max_float_share')}, "
                 f"or raise {', '.join(sorted(limits))} or {option('max_class_drop')}."

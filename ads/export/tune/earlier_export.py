@@ -55,7 +55,7 @@ def tune_earlier_export(request: Request, progress: Progress) -> ExportReport:
         if variant != "fp16":
             with open_model(file, request.tuned_runtime, Settings(1)) as model:
                 model.self_test()  # Or a runtime that is wrong here would vouch for itself.
-            file = with_self_test(tune(file, request, frames, progress))
+            file = with_self_test(tune(file, request, frames, progress), file.self_test)
         report.files[variant] = file
     report.note_renamed(publish(list(report.files.values()), source_files))
     return report

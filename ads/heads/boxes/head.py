@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
+from ads.artifact.self_test import rough_frames
 from ads.artifact.tensors import FINITE, Outputs
 from ads.base.errors import UnavailableError
 from ads.heads.boxes import self_test
@@ -17,7 +18,7 @@ from ads.heads.boxes.result import BOXES, CLASS_IDS, CLASS_SCORES, COUNT_OUTPUT,
 from ads.heads.boxes.scoring import BoxScoring
 from ads.heads.boxes.settings import DECODERS, configure_boxes, recognise_boxes
 from ads.heads.boxes.suppression import suppress_boxes
-from ads.heads.head import Array, Expected, Head, HeadGraph, Run
+from ads.heads.head import Array, Expected, Head, HeadGraph, Leads, Run
 from ads.heads.scoring import Scoring
 from ads.imaging.boxes import Boxes
 from ads.imaging.images import Frame
@@ -118,13 +119,18 @@ class BoxHead(Head):
         return Detections(corners, scores, class_ids, self.labels, frame_size, head=self.name)
 
     def scoring(self, precision: Precision) -> Scoring:
-        def boxes_of(logits: Array, frame_size: Size, threshold: float) -> Boxes:
-            return self.at_threshold(threshold).detections(self.reference(logits), frame_size).as_boxes()
-
-        return BoxScoring(self.labels, self.decoder, precision, boxes_of)
+        return BoxScoring(self.labels, self.decoder, precision)
 
     def for_scoring(self) -> Head:
         return self.at_threshold(SCORING_THRESHOLD)
+
+    def coverage(self, result: Detections) -> Array:
+        return self_test.coverage(result.as_boxes(), len(self.labels), self.detector)
+
+    def leads(self, logits: Array) -> Leads:
+        outputs = self.reference(logits)
+        corners = outputs[BOXES][0]
+        return Leads((corners[:, :2] + corners[:, 2:]) / 2, outputs[CLASS_SCORES][0])
 
     def make_self_test(
         self, runs: Sequence[Run], frame_bgr: Frame, noisy: Sequence[Frame], precision: Precision
@@ -133,13 +139,21 @@ class BoxHead(Head):
             head = self.at_threshold(threshold)
             return [run(head, frame).as_boxes() for frame in (frame_bgr, *noisy) for run in runs]
 
-        return self_test.make(boxes_at)
+        def rough_boxes_at(threshold: float) -> list[Boxes]:
+            head = self.at_threshold(threshold)
+            frames = enumerate(rough_frames(frame_bgr))
+            return [runs[turn % len(runs)](head, frame).as_boxes() for turn, frame in frames]
+
+        return self_test.make(boxes_at, rough_boxes_at, len(self.labels), self.detector, precision)
 
     def for_self_test(self, expected: Expected) -> Head:
         return self.at_threshold(expected["score_threshold"])
 
     def self_test_agreement(self, expected: Expected, result: Detections) -> float:
         return self_test.agreement(expected, result.as_boxes())
+
+    def self_test_class_agreement(self, expected: Expected, result: Detections) -> Array:
+        return self_test.class_agreement(self_test.stored_boxes(expected), result.as_boxes(), len(self.labels))
 
 
 def out_of_place(corners: Array, place: tuple[Size, int, int], frame_size: Size) -> Array:

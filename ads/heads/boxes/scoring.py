@@ -1,6 +1,6 @@
 """Scores and compares boxes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -14,24 +14,35 @@ from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.datasets.class_map import ClassMap
 from ads.heads.accuracy import Accuracy
-from ads.heads.boxes.accuracy import AP, BoxAccuracy, BoxAccuracyTally, require_box_metrics
+from ads.heads.boxes import objects
+from ads.heads.boxes.accuracy import AP, BoxAccuracy, BoxAccuracyTally
 from ads.heads.boxes.decoders.decoder import Decoder
 from ads.heads.boxes.result import Detections
+from ads.heads.comparison import (
+    MARGIN_LEVELS,
+    FrameComparison,
+    LabelledObject,
+    Mismatch,
+    MismatchType,
+    Sureness,
+    margin_levels,
+)
 from ads.heads.head import Array
 from ads.heads.parity import Parity, ParityTally
-from ads.heads.scoring import SWAPPED_CHANNELS, AccuracyTally, Scoring
+from ads.heads.scoring import SWAPPED_CHANNELS, AccuracyTally, Scoring, read_saved_json
 from ads.imaging.boxes import Boxes
 from ads.imaging.drawing import DIVERGENT_BGR, NEAR_TIE_BGR, dimmed, draw_boxes
 from ads.imaging.images import Frame, Mask, resize_frame, size_of
 from ads.spec.frame import Size
 from ads.spec.labels import Labels
-from ads.spec.precision import FP16, FP32, INT8, ParityLimits, Precision
+from ads.spec.precision import FP16, FP32, INT8, ParityLimits, Precision, Span
 
 _Flags = NDArray[np.bool_]
 
 _MIN_DIFFERING_IN_FLOAT = 2
 _MIN_DIFFERING_IN_INTEGERS = 10
 _MAX_SLACK = 0.05
+_CLOSE_CALL = 0.5  # In logits above the threshold.
 _MAX_SWAPPED_SHARE = 0.1
 _FP32_SWAP_FACTOR = 500  # In FP32, two scores change places only if they are this much closer than the tolerance.
 
@@ -50,21 +61,17 @@ class BoxScoring(Scoring):
     metric = AP
     score_threshold: float
 
-    def __init__(
-        self, labels: Labels, decoder: Decoder, precision: Precision, boxes_of: Callable[[Array, Size, float], Boxes]
-    ) -> None:
-        """`boxes_of` takes the logits, the frame's size and a threshold."""
+    def __init__(self, labels: Labels, decoder: Decoder, precision: Precision) -> None:
         super().__init__(precision)
         self.score_threshold = decoder.detector.score_threshold
         self._labels = labels
         self._decoder = decoder
-        self._boxes_of = boxes_of
 
     def answer(self, result: Detections, with_ties: bool = False) -> Boxes:
         return result.as_boxes()
 
-    def require_metrics(self) -> None:
-        require_box_metrics()
+    def labelled_objects(self, truth: Boxes, answer: Boxes, class_map: ClassMap) -> list[LabelledObject]:
+        return objects.labelled_boxes(truth, answer, class_map)
 
     def accuracy_tally(self, class_map: ClassMap) -> AccuracyTally:
         return BoxAccuracyTally(class_map)
@@ -72,6 +79,10 @@ class BoxScoring(Scoring):
     @property
     def parity_limits(self) -> ParityLimits:
         return self.precision.object_parity
+
+    @property
+    def tolerances(self) -> Mapping[str, Span]:
+        return self.precision.object_tolerances
 
     @property
     def min_differing(self) -> int:
@@ -83,11 +94,49 @@ class BoxScoring(Scoring):
     def paired_classes(self, expected: Boxes, answer: Boxes) -> tuple[Mask, Mask]:
         return self._paired(expected, answer, *unmatched(expected, answer, self.precision))
 
-    def paired_beyond_ties(self, expected: Boxes, answer: Boxes) -> tuple[Mask, Mask]:
+    def compare(self, expected: Boxes, answer: Boxes, frame_size: Size, sureness: Sureness) -> FrameComparison:
+        count = self.parity_tally().count
         lost, extra = unmatched(expected, answer, self.precision)
-        lost &= ~self.near_ties(expected, answer)
-        extra &= ~self.near_ties(answer, expected)
-        return self._paired(expected, answer, lost, extra)
+        really_lost = lost & ~self.near_ties(expected, answer)
+        really_extra = extra & ~self.near_ties(answer, expected)
+        missing, lost_margins = self._lone_boxes("lost", expected, answer, frame_size, sureness)
+        made_up, phantom_margins = self._lone_boxes("phantom", answer, expected, frame_size, sureness)
+        at_threshold = expected.scores * (1 - FP32.score_tolerance) <= self.score_threshold
+        return FrameComparison(
+            exact=count(*self._paired(expected, answer, lost, extra)),
+            beyond_ties=count(*self._paired(expected, answer, really_lost, really_extra)),
+            mismatches=[*missing, *made_up],
+            lone_objects=[(each.type, each.class_name) for each in (*missing, *made_up)],
+            changed_margins=np.bincount(
+                margin_levels(np.append(lost_margins, phantom_margins)), minlength=MARGIN_LEVELS
+            ),
+            offsets=objects.box_offsets(expected, answer),
+            is_emptied=objects.is_emptied(expected, answer, at_threshold),
+        )
+
+    def _lone_boxes(
+        self, mismatch_type: MismatchType, boxes: Boxes, others: Boxes, frame_size: Size, sureness: Sureness
+    ) -> tuple[list[Mismatch], Array]:
+        """Return the boxes that the other side lacks, and the margin of each."""
+        lone = boxes[objects.without_partner(boxes, others, self._decoder.detector.nms_iou)]
+        margins = objects.margins_of(lone.scores, self._lowest_scores(others)[lone.class_ids])
+        areas = lone.areas / (frame_size.width * frame_size.height)
+        is_sure = (margins >= sureness.margin) & (areas >= sureness.min_area)
+        found = [
+            Mismatch(
+                mismatch_type,
+                self._labels.names[class_id],
+                None,
+                objects.corners_of(lone, index),
+                float(areas[index]),
+                bool(is_sure[index]),
+            )
+            for index, class_id in enumerate(lone.class_ids)
+        ]
+        return found, margins
+
+    def distance(self, first: Boxes, second: Boxes) -> tuple[int, int]:
+        return objects.box_distance(first, second)
 
     def _paired(self, expected: Boxes, answer: Boxes, lost: _Flags, extra: _Flags) -> tuple[Mask, Mask]:
         nothing = len(self._labels)
@@ -142,10 +191,7 @@ class BoxScoring(Scoring):
         )
         if not path.is_file():
             raise InputError(f"The reference's boxes {path} are missing. {fix}")
-        try:
-            saved = msgspec.json.decode(files.read_bytes(path), type=_Saved)
-        except msgspec.DecodeError as error:
-            raise InputError(f"{path} is damaged. {fix}") from error
+        saved = read_saved_json(path, _Saved)
         is_whole = len(saved.boxes) == len(saved.scores) == len(saved.class_ids)
         has_our_classes = all(0 <= class_id < len(self._labels) for class_id in saved.class_ids)
         if not (is_whole and has_our_classes and saved.score_threshold == self.score_threshold):
@@ -182,9 +228,8 @@ class BoxScoring(Scoring):
             return SWAPPED_CHANNELS
         return None
 
-    def stand_in_truth(self, logits: NDArray[np.float32], frame_size: Size) -> Boxes:
-        boxes = self._boxes_of(logits, frame_size, self.score_threshold / 3)
-        return replace(boxes, ignored=boxes.scores < self.score_threshold)
+    def stand_in_truth(self, expected: Boxes) -> Boxes:
+        return replace(expected, ignored=objects.margins_of(expected.scores, self.score_threshold) < _CLOSE_CALL)
 
     def against_stand_ins(self, accuracy: Accuracy) -> Accuracy:
         """No labeller draws FP32's own boxes to the pixel, so against those only AP50 says what labels would."""

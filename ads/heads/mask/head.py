@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from ads.artifact.self_test import rough_frames
 from ads.artifact.tensors import Outputs
 from ads.base.errors import InputError
 from ads.datasets.schemes import Scheme
-from ads.heads.head import Array, Expected, Head, HeadGraph, Run, RunOptions
+from ads.heads.head import Array, Expected, Head, HeadGraph, Leads, Run, RunOptions
 from ads.heads.mask import crf, reference, self_test
 from ads.heads.mask.accuracy import MaskAccuracy
 from ads.heads.mask.result import CONFIDENCE, MASK, PROBABILITIES, Segmentation
@@ -111,24 +110,30 @@ class MaskHead(Head):
         return lambda result: stored_ids[result.mask]
 
     def scoring(self, precision: Precision) -> Scoring:
-        return MaskScoring(self.labels, self.card.input, precision)
+        return MaskScoring(self.labels, self.card, self.settings.scenery, precision)
 
     def as_reference(self) -> Head:
         return replace(self, is_reference=True)
 
-    def blandness(self, result: Segmentation) -> float:
-        """The commonest class's share, since a broken runtime may well give one class."""
-        return float(np.bincount(result.mask.ravel()).max() / result.mask.size)
+    def coverage(self, result: Segmentation) -> Array:
+        return self_test.coverage(result.mask, len(self.labels))
+
+    def leads(self, logits: Array) -> Leads:
+        return self_test.leads(logits, self.card.input)
 
     def make_self_test(
         self, runs: Sequence[Run], frame_bgr: Frame, noisy: Sequence[Frame], precision: Precision
     ) -> Expected:
         exact_masks = [run(self, frame_bgr).mask for run in runs]
         noisy_masks = [runs[turn % len(runs)](self, frame).mask for turn, frame in enumerate(noisy)]
-        return self_test.make(exact_masks, noisy_masks, precision)
+        rough_masks = [runs[turn % len(runs)](self, frame).mask for turn, frame in enumerate(rough_frames(frame_bgr))]
+        return self_test.make(exact_masks, noisy_masks, rough_masks, len(self.labels), precision)
 
     def for_self_test(self, expected: Expected) -> Head:
         return replace(self, run=RunOptions())
 
     def self_test_agreement(self, expected: Expected, result: Segmentation) -> float:
         return self_test.agreement(self_test.stored_mask(expected), result.mask)
+
+    def self_test_class_agreement(self, expected: Expected, result: Segmentation) -> Array:
+        return self_test.class_agreement(self_test.stored_mask(expected), result.mask, len(self.labels))

@@ -1,7 +1,8 @@
 """Scores and compares masks."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +10,23 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ads.base import files
 from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.datasets.class_map import ClassMap
+from ads.heads.comparison import FIXED_POINT, MARGIN_LEVELS, FrameComparison, LabelledObject, Sureness, margin_levels
 from ads.heads.head import MIN_PROBABILITY
-from ads.heads.mask import causes
+from ads.heads.mask import causes, objects
 from ads.heads.mask.accuracy import IOU, MaskAccuracyTally
 from ads.heads.mask.reference import softmax, without_padding
+from ads.heads.mask.regions import object_classes
 from ads.heads.mask.result import Segmentation
 from ads.heads.parity import Parity, ParityTally
-from ads.heads.scoring import AccuracyTally, Scoring
+from ads.heads.scoring import AccuracyTally, Scoring, read_saved_json
 from ads.imaging.drawing import DIVERGENT_BGR, NEAR_TIE_BGR, colourise, dimmed
 from ads.imaging.images import IGNORE, Frame, Mask, read_ids, resize_frame, resize_nearest, size_of, write_image
-from ads.spec.frame import Input, Size
+from ads.spec.card import Card
+from ads.spec.frame import Size
 from ads.spec.labels import Labels
 from ads.spec.precision import Precision
 
@@ -29,6 +34,7 @@ _NEAR_TIE = 1e-3
 _CLOSE_CALL = 0.5  # Between the two best logits: odds of about 62 to 38.
 _MIN_DIFFERING_IN_FLOAT = 100  # Rounding that moves one pooling winner moves a few dozen pixels.
 _MIN_VISIBLE_SHARE = 0.001
+_SURE_AREA_WITHOUT_MARGINS = 0.005
 
 
 @dataclass(frozen=True)
@@ -36,20 +42,34 @@ class MaskAnswer:
     mask: Mask
     runner_up: Mask | None = None
     """Where two classes all but tie, the one that lost. Elsewhere `IGNORE`."""
+    margins: NDArray[np.uint8] | None = None
+    """The level of each pixel's margin."""
+    confidence: float | None = None
+    """The mean over the frame, for a file that returns scores."""
 
 
 class MaskScoring(Scoring):
     metric = IOU
 
-    def __init__(self, labels: Labels, spec: Input, precision: Precision) -> None:
+    def __init__(self, labels: Labels, card: Card, scenery: Sequence[str] | None, precision: Precision) -> None:
         super().__init__(precision)
         self._labels = labels
-        self._spec = spec
+        self._spec = card.input
+        self._has_scores = card.scores
+        self._object_ids = object_classes(labels, scenery)
 
     def answer(self, result: Segmentation, with_ties: bool = False) -> MaskAnswer:
+        confidence = float(result.confidence.mean()) if self._has_scores and result.confidence is not None else None
         if not with_ties or result.probabilities is None:
-            return MaskAnswer(result.mask)
-        return MaskAnswer(result.mask, resize_nearest(runners_up(result.probabilities), result.frame_size))
+            return MaskAnswer(result.mask, confidence=confidence)
+        best, second = _two_best(result.probabilities)
+        margins = np.log(best / second.clip(min=MIN_PROBABILITY))
+        runner_up = runners_up(result.probabilities, margins)
+        planes = [resize_nearest(plane, result.frame_size) for plane in (runner_up, margin_levels(margins))]
+        return MaskAnswer(result.mask, planes[0], planes[1], confidence)
+
+    def labelled_objects(self, truth: Mask, answer: MaskAnswer, class_map: ClassMap) -> list[LabelledObject]:
+        return objects.labelled_regions(truth, answer.mask, class_map, self._object_ids)
 
     def accuracy_tally(self, class_map: ClassMap) -> AccuracyTally:
         return MaskAccuracyTally(class_map)
@@ -64,10 +84,40 @@ class MaskScoring(Scoring):
     def paired_classes(self, expected: MaskAnswer, answer: MaskAnswer) -> tuple[Mask, Mask]:
         return expected.mask, answer.mask
 
-    def paired_beyond_ties(self, expected: MaskAnswer, answer: MaskAnswer) -> tuple[Mask, Mask] | None:
-        if expected.runner_up is None:
-            return None
-        return expected.mask, np.where(answer.mask == expected.runner_up, expected.mask, answer.mask)
+    def compare(
+        self, expected: MaskAnswer, answer: MaskAnswer, frame_size: Size, sureness: Sureness
+    ) -> FrameComparison:
+        count = self.parity_tally().count
+        names = self._labels.names
+        exact = count(expected.mask, answer.mask)
+        changed = expected.mask != answer.mask
+        beyond_ties = None
+        if expected.runner_up is not None:
+            ties = count(expected.mask, answer.mask, answer.mask == expected.runner_up)
+            beyond_ties = exact - ties + np.diag(ties.sum(axis=1))
+        offsets = objects.edge_offsets(expected.mask, answer.mask)
+        if expected.confidence and answer.confidence is not None:
+            ratio = max(answer.confidence / expected.confidence, MIN_PROBABILITY)
+            offsets["score"] = round(math.log(ratio) * FIXED_POINT), 1
+
+        # With no margins, only the size of a whole object says that the reference was sure of it.
+        sure_area = _SURE_AREA_WITHOUT_MARGINS if self.precision.is_quantised else 3 * sureness.min_area
+        whole = objects.lone_objects(expected.mask, answer.mask, exact, names, self._object_ids, sure_area)
+        found = FrameComparison(
+            exact, beyond_ties, None, whole, [(each.type, each.class_name) for each in whole], None, offsets
+        )
+        if expected.margins is None:
+            return found
+        is_sure = expected.margins >= margin_levels(sureness.margin)
+        sure = objects.sure_changes(
+            expected.mask, answer.mask, changed & is_sure, names, self._object_ids, sureness.min_area
+        )
+        return replace(
+            found,
+            sure=count(expected.mask, answer.mask, is_sure),
+            mismatches=[*sure, *(replace(each, is_sure=False) for each in whole)],
+            changed_margins=np.bincount(expected.margins[changed], minlength=MARGIN_LEVELS),
+        )
 
     def why_trivial(self, parity: Parity) -> str | None:
         return None if parity.checked_classes > 1 else "predicts one class only"
@@ -81,11 +131,22 @@ class MaskScoring(Scoring):
         write_image(Path(f"{stem}.png"), answer.mask)
         if answer.runner_up is not None:
             write_image(Path(f"{stem}.ties.png"), answer.runner_up)
+        if answer.margins is not None:
+            write_image(Path(f"{stem}.margins.png"), answer.margins)
+        if answer.confidence is not None:
+            files.write_json(Path(f"{stem}.confidence.json"), answer.confidence)
 
     def load(self, stem: Path, frame_size: Size) -> MaskAnswer:
         mask = _read_saved(Path(f"{stem}.png"), frame_size, len(self._labels))
         ties = Path(f"{stem}.ties.png")
-        return MaskAnswer(mask, _read_saved(ties, frame_size, IGNORE + 1) if ties.exists() else None)
+        margins = Path(f"{stem}.margins.png")
+        confidence = Path(f"{stem}.confidence.json")
+        return MaskAnswer(
+            mask,
+            _read_saved(ties, frame_size, IGNORE + 1) if ties.exists() else None,
+            _read_saved(margins, frame_size, MARGIN_LEVELS) if margins.exists() else None,
+            read_saved_json(confidence, float) if confidence.exists() else None,
+        )
 
     def truth_as_answer(self, truth: Mask) -> MaskAnswer:
         return MaskAnswer(truth)
@@ -114,25 +175,35 @@ class MaskScoring(Scoring):
             lambda frame: predict(frame).mask, resize_frame(frame_bgr, size), resize_nearest(expected.mask, size)
         )
 
-    def stand_in_truth(self, logits: NDArray[np.float32], frame_size: Size) -> Mask:
-        planes = without_padding(logits, self._spec)
-        contenders = (planes > planes.max(axis=0) - _CLOSE_CALL).sum(axis=0)
-        mask = np.where(contenders == 1, planes.argmax(axis=0), IGNORE).astype(np.uint8)
-        return resize_nearest(resize_nearest(mask, self._spec.frame_size), frame_size)
+    def stand_in_truth(self, expected: MaskAnswer) -> Mask | None:
+        if expected.margins is None:
+            return None
+        return np.where(expected.margins >= margin_levels(_CLOSE_CALL), expected.mask, np.uint8(IGNORE))
 
     def shares(self, logits: NDArray[np.float32]) -> NDArray[np.float32]:
         return softmax(without_padding(logits, self._spec)).reshape(len(self._labels), -1)
 
 
-def runners_up(probabilities: NDArray[np.float32]) -> Mask:
+def _two_best(probabilities: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Go plane by plane, which is several times as fast as a sort across them."""
+    best = probabilities[0].copy()
+    second = np.zeros_like(best)
+    for plane in probabilities[1:]:
+        np.maximum(second, np.minimum(best, plane), out=second)
+        np.maximum(best, plane, out=best)
+    return best, second
+
+
+def runners_up(probabilities: NDArray[np.float32], margins: NDArray[np.float32]) -> Mask:
     """Return the second class where the two best all but tie, and `IGNORE` elsewhere.
 
     The gap is measured against how far the classes usually lie apart, or flat scores would excuse any fault.
     """
     coarse = np.log(probabilities[:, ::4, ::4].clip(min=MIN_PROBABILITY))
     usual_gap = (coarse.max(axis=0) - coarse).mean()
-    near = probabilities >= probabilities.max(axis=0) * np.exp(-_NEAR_TIE * usual_gap)
-    tied = near.sum(axis=0, dtype=np.uint8) == 2
+    tied = margins <= _NEAR_TIE * usual_gap
+    contenders = probabilities[:, tied]
+    tied[tied] = (contenders >= contenders.max(axis=0, initial=0) * np.exp(-_NEAR_TIE * usual_gap)).sum(axis=0) <= 2
     second = np.full(tied.shape, IGNORE, np.uint8)
     second[tied] = np.argsort(-probabilities[:, tied], axis=0, kind="stable")[1]
     return second

@@ -1,0 +1,171 @@
+"""Judges a lossy file as the gate will: by the same figures and checks, with the real kernels of each runtime here."""
+
+import math
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import tee
+from pathlib import Path
+from typing import Any
+
+import onnx_ir as ir
+
+from ads.artifact.model_file import ModelFile
+from ads.base.errors import CouldNotTellError, InputError
+from ads.base.progress import Progress, tracked
+from ads.datasets.dataset import Sample
+from ads.export.probe import probe_logits
+from ads.heads.comparison import Sureness
+from ads.heads.head import Head
+from ads.heads.registry import heads_of
+from ads.heads.scoring import Scoring
+from ads.imaging.images import fit_frame, size_of
+from ads.measure.budget import Cost, check_budget, stand_in_cost
+from ads.measure.checks import Check, misses
+from ads.measure.evaluate import WHOLE_SET, Evaluation
+from ads.measure.figures import HeadFigures
+from ads.measure.head_checks import check_against_reference, check_evidence, with_drop
+from ads.measure.limits import OBJECT_KEYS, Limits, default_limits, stray_of, worst_stray
+from ads.measure.saved_answers import SavedAnswers
+from ads.measure.workload import Workload
+from ads.runtimes.runtime import Runtime
+from ads.runtimes.saturation import exact_runtimes
+from ads.serve.loading import open_model
+from ads.spec.card import Card
+from ads.spec.origin import Budget, Stray
+from ads.spec.precision import effective_precision
+
+_OVER = 1.01  # The least share of its budget that a file counts as using, if it misses any check.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    costs: dict[str, Cost]
+    """By head. One whose reference shows nothing has none."""
+    runtime: str
+    """The one on which the file does worst."""
+    share: float
+    """How much of its budget the worst head uses. Above 1 is a miss."""
+    misses: Sequence[str] = ()
+    changed_margins: Mapping[str, float] = field(default_factory=dict)
+    """By head, the reference's margin below which nearly all changes lay."""
+
+
+def waived_or_raise(checks: Iterable[Check], waivers: Collection[str], path: Path) -> list[str]:
+    """Return the names of these checks, which could not be made. Raises unless each of them is waived."""
+    checks = [check.with_waivers(waivers) for check in checks]
+    if misses(checks):
+        raise CouldNotTellError(f"{path} cannot be judged, so nothing was written. {'. '.join(misses(checks))}")
+    return [check.name for check in checks]
+
+
+@dataclass
+class Judge:
+    frames: Workload
+    answers: SavedAnswers
+    budgets: Mapping[str, Budget]
+    waivers: Collection[str]
+    progress: Progress
+    waived: set[str] = field(default_factory=set)
+
+    def verdict(self, file: ModelFile, stage: str, give_up_above: float = math.inf) -> Verdict:
+        """Return the worst verdict of any runtime, or the first whose share of the budget is above `give_up_above`."""
+        ceilings = self._limits(file, {})
+        verdicts = []
+        for runtime in exact_runtimes(file):
+            figures = self._measure(file, runtime, {name: each.sureness for name, each in ceilings.items()}, stage)
+            verdicts.append(self._verdict(file, runtime, figures, ceilings))
+            if verdicts[-1].share > give_up_above:
+                break
+        margins = [verdict.changed_margins for verdict in verdicts]
+        largest = {name: max(each[name] for each in margins) for name in margins[0]}
+        return replace(max(verdicts, key=lambda verdict: verdict.share), changed_margins=largest)
+
+    def strays(self, file: ModelFile, verdict: Verdict) -> dict[str, Stray]:
+        """Measure how far a file that has passed strays. A head keeps its ceilings if tighter limits would fail it."""
+        margins = {name: Stray({"margin": margin, "area": 0.0}) for name, margin in verdict.changed_margins.items()}
+        sureness = {name: limits.sureness for name, limits in self._limits(file, margins).items()}
+        measured = [self._measure(file, each, sureness, "Measuring how far it strays") for each in exact_runtimes(file)]
+        strays = {}
+        for name, scoring in self._scorings(file).items():
+            margin = verdict.changed_margins.get(name)
+            stray = worst_stray([stray_of(figures[name], scoring, margin) for figures in measured])
+            limits = default_limits(scoring, self.budgets[name], stray)
+            checks = [each for figures in measured for each in check_against_reference(figures[name], scoring, limits)]
+            # Objects were counted down to a smaller area than the limits will have, so that their largest shows.
+            is_within = all(check.name in OBJECT_KEYS.values() or not check.is_miss for check in checks)
+            if is_within and stray.figures.get("area", 0.0) < limits.sureness.min_area:
+                strays[name] = stray
+        return strays
+
+    def _scorings(self, file: ModelFile) -> dict[str, Scoring]:
+        precision = effective_precision(file.card.variant)
+        return {name: head.scoring(precision) for name, head in heads_of(file.card).items()}
+
+    def _limits(self, file: ModelFile, strays: Mapping[str, Stray]) -> dict[str, Limits]:
+        scorings = self._scorings(file)
+        return {name: default_limits(scorings[name], self.budgets[name], strays.get(name)) for name in scorings}
+
+    def _measure(
+        self, file: ModelFile, runtime: Runtime, sureness: Mapping[str, Sureness], stage: str
+    ) -> dict[str, HeadFigures]:
+        with open_model(file, runtime) as model:
+            evaluation = Evaluation(model, self.frames, effective_precision(file.card.variant), sureness, self.answers)
+            return evaluation.measure(self.progress, f"{stage}, {runtime.name}").figures[WHOLE_SET]
+
+    def _verdict(
+        self, file: ModelFile, runtime: Runtime, measured: Mapping[str, HeadFigures], limits: Mapping[str, Limits]
+    ) -> Verdict:
+        costs = {}
+        margins = {}
+        checks = []
+        heads = heads_of(file.card)
+        for name, scoring in self._scorings(file).items():
+            head = heads[name]
+            figures = with_drop(measured[name], scoring, limits[name])
+            evidence = [check.about(head) for check in check_evidence(figures, scoring)]
+            self.waived.update(waived_or_raise(evidence, self.waivers, file.path))
+            self._require_budgeted_classes(head, figures)
+            found = check_against_reference(figures, scoring, limits[name])
+            if figures.accuracy_drop is not None:
+                costs[name] = figures.accuracy_drop
+            elif figures.stand_in_accuracy is not None:
+                costs[name] = stand_in_cost(figures.stand_in_accuracy, self.budgets[name])
+                found += check_budget(costs[name], self.budgets[name], scoring.metric, "FP32")
+            checks += [check.about(head) for check in found]
+            if figures.objects is not None and figures.objects.changed_margin is not None:
+                margins[name] = figures.objects.changed_margin
+        share = max((cost.share_of(self.budgets[name]) for name, cost in costs.items()), default=0.0)
+        missed = misses(checks)
+        return Verdict(costs, runtime.name, max(share, _OVER) if missed else share, missed, margins)
+
+    def _require_budgeted_classes(self, head: Head, figures: HeadFigures) -> None:
+        accuracy = figures.accuracy or figures.stand_in_accuracy
+        for label in self.budgets[head.name].classes:
+            if accuracy is None or not accuracy.counts[label]:
+                reason = f"{self.frames.description} has no {label}, so its budget cannot be checked. Add frames of it."
+                raise InputError(head.about(reason))
+
+
+@contextmanager
+def float_answers(network: ir.Model, card: Card, frames: Workload, progress: Progress) -> Iterator[SavedAnswers]:
+    """Run the bare network in float. Its answers wait on disk, so that memory does not grow with the frames."""
+    heads = {name: head.as_reference() for name, head in heads_of(card).items()}
+    samples, probed = tee(tracked(frames, "Running FP32", progress))
+
+    def results() -> Iterator[tuple[Sample, dict[str, Any]]]:
+        for logits, sample in zip(probe_logits(network, card, probed), samples, strict=True):
+            fitted_bgr = fit_frame(sample.frame_bgr, card.input)
+            size = size_of(sample.frame_bgr)
+            yield (
+                sample,
+                {name: each.decode(each.reference(logits[name]), fitted_bgr, size) for name, each in heads.items()},
+            )
+
+    with tempfile.TemporaryDirectory(prefix="ads-export-") as scratch:
+        yield SavedAnswers.record(Path(scratch), heads, results(), None)
+
+
+def with_waived(card: Card, waived: Collection[str]) -> Card:
+    return replace(card, export=card.export and replace(card.export, waived=tuple(sorted(waived))))
