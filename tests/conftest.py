@@ -108,8 +108,8 @@ def shared(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def scenes(shared):
-    """A small dataset. Tests that change it take `own_scenes`."""
-    return shared("scenes", lambda folder: write_dataset(folder, Size(96, 64), {"train": 32, "val": 8, "test": 12}))
+    """A small dataset, whose `val` is just enough to judge a lossy file. Tests that change it take `own_scenes`."""
+    return shared("scenes", lambda folder: write_dataset(folder, Size(96, 64), {"train": 32, "val": 16, "test": 12}))
 
 
 @pytest.fixture

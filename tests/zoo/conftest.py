@@ -8,7 +8,7 @@ def shapes(tmp_path_factory):
     """Red boxes and green discs on noise, as YOLO text files."""
     root, rng = tmp_path_factory.mktemp("shapes"), np.random.default_rng(0)
     (root / "classes.txt").write_text("box\ndisc\n")
-    for split, count in (("train", 48), ("val", 12)):
+    for split, count in (("train", 48), ("val", 16)):
         (root / "images" / split).mkdir(parents=True), (root / "labels" / split).mkdir(parents=True)
         for index in range(count):
             frame, lines = rng.integers(90, size=(96, 128, 3), dtype=np.uint8), []
