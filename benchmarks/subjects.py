@@ -133,6 +133,7 @@ def _int8_options(name):
         "max_miou_drop": _ANY_DROP_POINTS,
         "max_ap_drop": _ANY_DROP_POINTS,
         "max_class_drop": _ANY_DROP_POINTS,
+        "waive": ("enough_frames", "varied_reference"),
     }
 
 

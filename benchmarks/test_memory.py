@@ -15,7 +15,7 @@ source = subject("segnet-slim")
 size = Size(320, 240)
 count = int(sys.argv[1])
 # A budget that cannot be met takes the export through every pass over the frames.
-budget = {"max_miou_drop": 0, "max_class_drop": 0, "max_float_share": 0}
+budget = {"max_miou_drop": 0, "max_class_drop": 0, "max_float_share": 0, "waive": ("enough_frames",)}
 options = {"size": size, "data": Scenes(size, count), "min_agreement": 0.9, "int8": True, "calibration_frames": count}
 # Only the number of frames to calibrate on may differ between two runs.
 with tempfile.TemporaryDirectory() as folder, mock.patch("ads.export.quantise.run._MAX_VALIDATION_FRAMES", 2):

@@ -34,7 +34,8 @@ def test_by_default_every_runtime_here_is_benched_and_the_rest_are_named(bench, 
 
 def test_scores_on_camvid_equal_scikit_learns_at_the_labels_own_size(bench, exported, tmp_path):
     root, alone = real_data("camvid-png"), shutil.copy(exported / "fp32.onnx", tmp_path)
-    ours = bench(alone, "--data", root, "--split", "test", "--runtime", "openvino")[0]["results"][0]["accuracy"]
+    options = ("--data", root, "--split", "test", "--runtime", "openvino", "--waive", "reference")
+    ours = bench(alone, *options)[0]["results"][0]["accuracy"]
     with ads.load(alone, "openvino") as model:
         predicted = np.array([model.predict(cv2.imread(str(path))).mask for path in sorted(root.glob("test/*"))])
     truth = np.array([cv2.imread(str(path), 0) for path in sorted(root.glob("testannot/*"))])
@@ -57,16 +58,17 @@ def test_without_labels_there_is_parity_and_latency(bench, exported, scenes):
     assert result["parity"]["agreement"] >= 0.999 and result["latency_ms"]["p50"] > 0
 
 
-def test_without_a_reference_the_verdict_says_so_first(bench, exported, tmp_path):
-    report, output = bench(shutil.copy(exported / "fp32.onnx", tmp_path), "--frames", 2)
+def test_without_a_reference_the_gate_cannot_tell(bench, exported, tmp_path):
+    report, output = bench(shutil.copy(exported / "fp32.onnx", tmp_path), "--frames", 2, code=2)
     assert report["reference"] is None and all(result["parity"] is None for result in report["results"])
     assert report["data"] == "synthetic scenes" and "torch" in report["skipped"]
-    assert output.splitlines()[-1].startswith("PARITY NOT CHECKED")
+    assert not report["passed"] and output.endswith("COULD NOT TELL\n")
+    assert "Give --reference" in output and "--waive reference" in output
 
 
 def test_a_file_is_never_its_own_reference(bench, exported):
-    report, output = bench(exported, "--frames", 2, "--runtime", "onnxruntime", "--reference", exported)
-    assert report["results"][0]["parity"] is None and output.splitlines()[-1].startswith("PARITY NOT CHECKED")
+    report, output = bench(exported, "--frames", 2, "--runtime", "onnxruntime", "--reference", exported, code=2)
+    assert report["results"][0]["parity"] is None and "the file is its own" in output
 
 
 def test_masks_saved_for_other_frames_are_refused(exported, scenes, saved):
@@ -103,8 +105,9 @@ def test_no_frames_and_a_reference_of_one_class_never_pass(bench, exported, tmp_
     assert "not a dataset" in refusal("bench", exported, "--data", empty)
     cv2.imwrite(str(empty / "dot.png"), np.full((1, 1, 3), 200, np.uint8))
     options = ("--data", empty, "--runtime", "openvino", "--reference", exported)
-    (result,) = bench(exported, *options, code=1)[0]["results"]
+    (result,) = bench(exported, *options, code=2)[0]["results"]
     assert result["parity"]["agreement"] == 1 and "one class only" in problems(result)[0]
+    assert bench(exported, *options, "--waive", "varied_reference")[0]["waived"] == ["varied_reference"]
 
 
 def test_a_paced_run_reports_its_deadlines_and_its_costs(real_processes, bench, exported, scenes, saved):

@@ -133,7 +133,7 @@ def test_diff_compares_two_runtimes(own_export):
 def test_the_pytest_helper_passes_a_sound_file_only(own_export, scenes, saved):
     assert assert_parity(own_export, scenes, runtime="openvino", reference=saved).results[0].parity.agreement >= 0.999
     (own_export / "reference.safetensors").unlink()
-    with pytest.raises(AssertionError, match="PARITY NOT CHECKED"):
+    with pytest.raises(AssertionError, match="COULD NOT TELL\nParity was not checked"):
         assert_parity(own_export, scenes, runtime="onnxruntime")
     edit_file(own_export / "fp32.onnx", swap_channels)
     with pytest.raises(AssertionError, match="Red and blue are swapped"):

@@ -5,24 +5,29 @@ import numpy as np
 import pytest
 
 from ads import InputError
-from ads.bench import gate
 from ads.bench.baseline import Baseline
-from ads.bench.limits import GatedHead, GateFile
+from ads.bench.gate_file import GatedHead, GateFile, Scope
 from ads.bench.report import Report, Result, read_report
+from ads.bench.resources import check_deadlines, check_resources
 from ads.datasets.known import CAMVID
 from ads.datasets.sources import open_frames
 from ads.heads.mask.accuracy import IOU, MaskAccuracy
-from ads.heads.mask.scoring import MaskScoring, runners_up
+from ads.heads.mask.result import Segmentation
 from ads.heads.parity import ParityTally
+from ads.heads.registry import heads_of
 from ads.measure.budget import cost_of
+from ads.measure.evaluate import WHOLE_SET
+from ads.measure.figures import Objects
+from ads.measure.head_checks import check_accuracy, check_against_reference
 from ads.measure.latency import summarise
+from ads.measure.limits import BASELINE, default_limits
 from ads.measure.timing import Deadlines
 from ads.models import checkpoint
 from ads.spec.frame import Input, Size
 from ads.spec.labels import Labels
 from ads.spec.origin import Budget
 from ads.spec.precision import FP32, PRECISIONS
-from tests.helpers import EXAMPLES, edit_constant, edit_file, normalised, problems, refusal
+from tests.helpers import EXAMPLES, edit_constant, edit_file, mask_model_card, normalised, problems, refusal
 
 NAMES = ("road", "car", "traffic light")
 MACHINE = {"processor": "a", "features": ["avx2"], "cores": 2, "architecture": "x86_64"}
@@ -39,20 +44,22 @@ def scores(road=0.9, car=0.5, car_pixels=10_000):
 def parity(wrong):
     """Of 100,000 pixels, 1,000 are car, and so many of those become road."""
     reference, tally = np.uint8(np.arange(100_000) < 1000), ParityTally(NAMES)
-    tally.add("frame", reference, np.where(np.arange(100_000) < wrong, np.uint8(0), reference))
+    tally.add("frame", 0, tally.count(reference, np.where(np.arange(100_000) < wrong, np.uint8(0), reference)))
     return tally.result()
 
 
 SOUND = Result("openvino", "fp32", "f", "", frames=20, frames_sha256="x", accuracy=scores(), parity=parity(0))
 SOUND = replace(SOUND, latency_ms=summarise(range(1, 21)), load_ms=50, first_frame_ms=30, cpu_ms=20, peak_memory_mb=100)
+SOUND = replace(SOUND, objects=Objects({}, {}, {}, [], 0, [], sure_margin=0, min_area=0, changed_margin=None))
 
 
 def gated(names):
     return {"mask": GatedHead("mask", IOU, names, names)}
 
 
-DEFAULTS = GateFile(gated(NAMES))
-SCORING = MaskScoring(Labels(NAMES, ((0, 0, 0),) * 3), Input(Size(400, 250)), FP32)
+DEFAULTS = GateFile(Scope(gated(NAMES)))
+HEAD = heads_of(mask_model_card(Labels(NAMES, ((0, 0, 0),) * 3), Input(Size(400, 250))))["mask"]
+SCORING = HEAD.scoring(FP32)
 
 
 def read(tmp_path, text):
@@ -61,22 +68,30 @@ def read(tmp_path, text):
 
 
 def head_limits(file, variant="fp32", budget=None):
-    return file.head_limits("mask", variant, PRECISIONS[variant].pixel_parity, budget)
+    return file.head_limits("mask", variant, default_limits(HEAD.scoring(PRECISIONS[variant]), budget))
 
 
 def check(result, file):
     """The checks of the head and those of the run."""
     limits = head_limits(file)
     return [
-        *gate.check_against_reference(result, SCORING, limits),
-        *gate.check_accuracy(result.accuracy, IOU, limits),
-        *gate.check_resources(result, file.run_limits("fp32")),
+        *check_against_reference(result, SCORING, limits),
+        *check_accuracy(result, IOU, limits),
+        *check_resources(result, file.run_limits("fp32")),
+        *check_deadlines(result.deadlines, file.run_limits("fp32")),
     ]
 
 
-def baseline_of(result, path, machine=MACHINE):
+def baseline_of(result, machine=MACHINE):
     report = Report(passed=True, data="", reference="", notes=[], skipped={}, environment=MACHINE, results=[result])
-    return Baseline(path, report, machine)
+    return Baseline("last.json", None, report, machine)
+
+
+def against(baseline, result, file=DEFAULTS):
+    """The checks of accuracy against a baseline, and the notes."""
+    limits = head_limits(file)
+    drop = baseline.drop(result, "mask", WHOLE_SET, result, limits.budget(IOU, BASELINE))
+    return baseline.check_accuracy(replace(result, baseline_drop=drop), "mask", IOU, limits)
 
 
 def missed(checks):
@@ -105,7 +120,7 @@ def missed(checks):
     ],
 )
 def test_each_limit_holds_at_its_edge(tmp_path, key, fits, misses):
-    drop = cost_of(scores(car=0.51), scores(), Budget(), rare_in_mean=False)
+    drop = cost_of(scores(car=0.51), scores(), Budget())
     result = replace(SOUND, parity=parity(10), accuracy_drop=drop, deadlines=Deadlines(30, 400, 3))
     for limit, expected in ((fits, {}), (misses, {key: "failed"})):
         file = read(tmp_path, f"[fp32]\n{key} = {limit}\n[int8]\nmin_miou = 1")
@@ -136,7 +151,8 @@ def test_a_limit_for_every_class_replaces_the_exports_own_budget(tmp_path):
 
 
 def test_a_class_that_the_reference_never_predicts_may_not_appear():
-    (tally := ParityTally(NAMES)).add("frame", np.uint8([0, 1] * 10**5), np.uint8([2] * 100 + [0, 1] * (10**5 - 50)))
+    tally = ParityTally(NAMES)
+    tally.add("frame", 0, tally.count(np.uint8([0, 1] * 10**5), np.uint8([2] * 100 + [0, 1] * (10**5 - 50))))
     checks = check(replace(SOUND, parity=tally.result()), DEFAULTS)
     assert missed(checks) == {"min_class_agreement.traffic light": "failed"}
 
@@ -177,7 +193,8 @@ def test_near_ties_are_relative_to_how_far_classes_usually_lie_apart():
     logits[2], logits[0, 0, 1], logits[1, 0, 2] = 6, 5.999, 5.9
     for scale in (1, 0.1):
         shares = np.exp(scale * logits)
-        assert runners_up(shares / shares.sum(0))[0].tolist() == [255, 0, *[255] * 6]
+        result = Segmentation(np.full((1, 8), 2, np.uint8), HEAD.labels, probabilities=shares / shares.sum(0))
+        assert SCORING.answer(result, with_ties=True).runner_up[0].tolist() == [255, 0, *[255] * 6]
 
 
 def test_near_ties_are_forgiven_unless_the_file_says_otherwise(tmp_path):
@@ -198,24 +215,25 @@ def test_near_ties_are_forgiven_unless_the_file_says_otherwise(tmp_path):
         ({"latency_ms": summarise([13])}, {"processor": "b"}, {}),
     ],
 )
-def test_against_a_baseline(tmp_path, change, machine, expected):
-    baseline = baseline_of(SOUND, tmp_path, MACHINE | machine)
+def test_against_a_baseline(change, machine, expected):
+    baseline = baseline_of(SOUND, MACHINE | machine)
     result = replace(SOUND, **change)
-    accuracy_checks, _ = baseline.check_accuracy(result, "mask", IOU, head_limits(DEFAULTS))
+    accuracy_checks, _ = against(baseline, result)
     latency_checks, notes = baseline.check_latency(result, DEFAULTS.run_limits("fp32"))
     assert missed(accuracy_checks + latency_checks) == expected
     assert any("another machine" in note for note in notes) == bool(machine)
 
 
 @pytest.mark.parametrize(("limit", "expected"), [(11, {}), (9, {"max_baseline_class_drop_points.car": "failed"})])
-def test_a_rare_class_with_a_limit_of_its_own_does_not_move_the_mean(tmp_path, limit, expected):
-    """Car loses 10 points and road 0.5. With car in it, the mean would drop by 5.25, and its budget is 1."""
-    baseline = baseline_of(replace(SOUND, accuracy=scores(car_pixels=100)), tmp_path)
+def test_a_rare_class_is_held_to_its_own_limit_and_the_mean_drops_by_the_difference_of_the_two(
+    tmp_path, limit, expected
+):
+    """Car loses 10 points and road 0.5, so the mIoU falls from 0.7 to 0.6475."""
+    baseline = baseline_of(replace(SOUND, accuracy=scores(car_pixels=100)))
     result = replace(SOUND, accuracy=scores(road=0.895, car=0.4, car_pixels=100))
-    limits = head_limits(read(tmp_path, f"max_baseline_class_drop_points.car = {limit}"))
-    checks, _ = baseline.check_accuracy(result, "mask", IOU, limits)
-    assert checks[0].message.startswith("mIoU drops by 0.50 points")
-    assert missed(checks) == expected
+    checks, _ = against(baseline, result, read(tmp_path, f"max_baseline_class_drop_points.car = {limit}"))
+    assert checks[0].message.startswith("mIoU drops by 5.25 points")
+    assert missed(checks) == {"max_baseline_miou_drop_points": "failed", **expected}
 
 
 def test_the_report_counts_the_pixels_that_differ_only_by_a_near_tie(bench, own_export, trained, scenes, tmp_path):
@@ -229,7 +247,7 @@ def test_the_report_counts_the_pixels_that_differ_only_by_a_near_tie(bench, own_
     logits = source.network(normalised(frames, source.card)).detach().numpy()
     flipped = logits.argmax(1) != (logits + nudge[:, None, None]).argmax(1)
     assert flipped.sum() >= 6
-    (result,) = read_report(tmp_path / "report.json").results
+    (result,) = read_report(tmp_path / "report.json")[0].results
     assert result.near_ties == pytest.approx(flipped.mean(), rel=0.25)
 
 

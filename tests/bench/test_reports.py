@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -39,6 +40,31 @@ def test_junit_has_a_case_for_each_check(reports):
     assert NAME[:-1] in failure.get("message") and "Red and blue" in failure.text
 
 
+def links_and_anchors(page):
+    return set(re.findall(r'<a href="#([^"]*)"', page)), re.findall(r'<\w+ id="([^"]*)"', page)
+
+
+def test_each_failed_check_of_objects_leads_to_a_picture_on_the_page(reports):
+    page = (reports / "r.html").read_text()
+    links, anchors = links_and_anchors(page)
+    assert links and links <= set(anchors) and len(anchors) == len(set(anchors))
+    about_objects = [item for item in re.findall(r"<li>.*</li>", page) if "where the reference is sure, and" in item]
+    assert about_objects and all('href="#exhibit-' in item for item in about_objects)
+
+
+def test_without_pictures_the_page_holds_no_frame_and_still_leads_to_a_slice(own_export, scenes, saved, tmp_path):
+    edit_file(own_export / "fp32.onnx", swap_channels)
+    (tmp_path / "slices.csv").write_text("synthetic-2-0000.png,<b>rain")
+    (tmp_path / "gate.toml").write_text('[slices."<b>rain"]\nmin_agreement = 0.999')
+    options = ("--data", scenes, "--frames", 2, "--reference", saved, "--runtime", "onnxruntime", "--no-pictures")
+    files = ("--slices", tmp_path / "slices.csv", "--gate", tmp_path / "gate.toml", "--html", tmp_path / "r.html")
+    ads_command("bench", own_export, *options, *files, code=1)
+    page = (tmp_path / "r.html").read_text()
+    links, anchors = links_and_anchors(page)
+    assert "<img" not in page and "base64" not in page and "<b>" not in page
+    assert links and links <= set(anchors) and all(link.startswith("slice-") for link in links)
+
+
 def test_the_page_in_a_browser(reports):
     program = os.environ.get("ADS_TEST_BROWSER") or shutil.which("chromium") or shutil.which("google-chrome")
     if not program:
@@ -55,11 +81,12 @@ def test_the_page_in_a_browser(reports):
         assert (page.locator("#trade-off circle").count(), page.locator("#latency rect").count() >= 2) == (2, True)
         road = page.locator("#classes tr", has_text="road").locator("td").first
         assert road.inner_text().startswith(f"{result['accuracy']['class_iou']['road']:.4f}")
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [96] * 24
-        closed = page.locator("details.worst").nth(1)
-        assert not closed.locator("img").first.is_visible()
-        closed.locator("summary").click()
-        assert closed.locator("img").first.is_visible()
+        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+        assert widths[:12] == [96] * 12 and 0 < min(widths) < 96  # Three whole frames come first, and then crops.
+        page.locator("#reasons a[href^='#exhibit']").last.click()
+        assert page.locator(":target img").count() == 4 and page.locator(":target img").first.is_visible()
+        page.locator("details.worst summary").last.click()
+        assert not page.locator(":target img").first.is_visible()
         page.set_viewport_size({"width": 390, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert events == [address]

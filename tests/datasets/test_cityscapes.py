@@ -104,7 +104,7 @@ def test_the_official_evaluator_accepts_our_masks_and_gives_our_scores(tree, tmp
     ads_command("train", "--model", "segnet-slim", "--data", tree, "--epochs", 8, "-o", tmp_path / "run")
     ads_command("export", tmp_path / "run", "--data", tree, "--min-agreement", 0.99, "-o", out)
     (out / "reference.safetensors").unlink()
-    ads_command("bench", out, "--data", tree, "--runtime", "onnxruntime", "--json", report)
+    ads_command("bench", out, "--data", tree, "--runtime", "onnxruntime", "--waive", "reference", "--json", report)
     ads_command("predict", out, tree / "leftImg8bit/val", "--masks", "--labels", "cityscapes", "-o", masks)
 
     settings = {"predictionPath": str(masks), "evalInstLevelScore": False, "JSONOutput": False, "quiet": True}

@@ -198,7 +198,7 @@ def test_int8_judges_each_head_by_its_own_labels_and_budget(from_torch, team):
     assert [head.judged_against for head in heads.values()] == ["labels", "fp32", "fp32"]
     assert [head.budget.overall for head in heads.values()] == [0.05, 0.05, 0.3]
     assert set(int8.card.quantisation.float_layers) == {"model.area", "model.lines", "model.objects"}
-    report = ads.bench_model(from_torch, data=team / "area", runtime="onnxruntime")
+    report = ads.bench_model(from_torch, data=team / "area", runtime="onnxruntime", waive="enough_frames")
     assert report.passed and [result.variant for result in report.results] == ["fp32", "fp16", "int8"]
 
 
@@ -210,10 +210,9 @@ def test_int8_is_refused_for_the_head_that_misses_its_budget(team, tmp_path):
     ads.predict_frames(tmp_path / "plain", labels / "images", tmp_path / "predicted", masks=True)
     (tmp_path / "predicted/lanes").rename(labels / "masks")
     (tmp_path / "road.toml").write_text(budgets + 'data = "exact"\nmax_miou_drop = 0\n')
+    int8 = {"int8": True, "max_float_share": 0, "waive": "enough_frames"}
     with pytest.raises(ads.VariantRefusedError, match="head lanes: mIoU drops") as raised:
-        ads.export_model(
-            team / "road.onnx", tmp_path / "out", describe=tmp_path / "road.toml", int8=True, max_float_share=0
-        )
+        ads.export_model(team / "road.onnx", tmp_path / "out", describe=tmp_path / "road.toml", **int8)
     assert "drivable" not in str(raised.value) and list(raised.value.exported) == ["fp32"]
 
 

@@ -1,3 +1,5 @@
+from statistics import fmean
+
 import pytest
 
 from ads.heads.mask.accuracy import IOU, MaskAccuracy
@@ -9,7 +11,8 @@ PIXELS = {"road": 10**6, "pedestrian": 5000, "sign": 4999, "train": 0}
 
 
 def scored(*ious):
-    return MaskAccuracy(class_iou=dict(zip(PIXELS, ious, strict=True)), class_pixels=PIXELS)
+    miou = fmean(iou for iou in ious if iou is not None)
+    return MaskAccuracy(miou=miou, class_iou=dict(zip(PIXELS, ious, strict=True)), class_pixels=PIXELS)
 
 
 def shortfalls(ious, budget):
@@ -35,3 +38,16 @@ def shortfalls(ious, budget):
 )
 def test_the_budget_holds_for_the_mean_and_for_each_class(ious, budget, expected):
     assert shortfalls(ious, budget) == expected
+
+
+@pytest.mark.parametrize("ious", [(0.9, 0.4, 0.0, None), (0.5, 0.1, 0.3, None), (0.9, 0.1, 0.3, 0.0)])
+def test_a_drop_in_miou_is_the_difference_of_the_two_mious(ious):
+    """Neither a rare class nor a stray pixel of an absent one may set the figure apart from those that are shown."""
+    reference, candidate = scored(0.9, 0.4, 0.3, None), scored(*ious)
+    cost = cost_of(reference, candidate, Budget())
+    assert cost.overall == reference.miou - candidate.miou
+    message = check_budget(cost, Budget(), IOU, "FP32")[0].message
+    if ious[-1] is None:
+        assert message.startswith(f"mIoU drops by {100 * cost.overall:.2f} points")
+    else:
+        assert message.startswith("the mean IoU of the classes that both are scored on drops by 10.00 points")

@@ -38,7 +38,8 @@ def parity_of(wrong_per_frame):
     tally = ParityTally("abc")
     for index, wrong in enumerate(wrong_per_frame):
         reference = np.uint8(np.arange(1000) % 2)
-        tally.add(f"frame {index}", reference, np.where(np.arange(1000) < wrong, 2, reference).astype(np.uint8))
+        candidate = np.where(np.arange(1000) < wrong, 2, reference).astype(np.uint8)
+        tally.add(f"frame {index}", index, tally.count(reference, candidate))
     return tally.result()
 
 

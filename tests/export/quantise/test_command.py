@@ -47,7 +47,7 @@ def test_the_card_records_the_frames_the_budget_and_the_true_cost(quantised, sce
     assert made.calibration_sha256 == hashlib.sha256(pixels).hexdigest()
     head = made.heads["mask"]
     assert head.budget == Budget(0.015, 0.025, {"pedestrian": 0.2})
-    assert (head.judged_against, made.judged_frames, head.class_drop["sign"]) == ("labels", 8, None)
+    assert (head.judged_against, made.judged_frames, head.class_drop["sign"]) == ("labels", 16, None)
 
     def ious(name, runtime):
         with ads.load(quantised[0] / name, runtime) as model:
@@ -82,7 +82,7 @@ def test_bench_shows_every_variant_and_holds_int8_to_its_budget(quantised, scene
         edit_constant(graph, lambda bias: bias.shape == (11,), lambda bias: bias - np.float32(np.arange(11) == 3) * 3)
 
     (folder / "reference.safetensors").unlink()
-    assert "budget was not checked" in ads_command("bench", folder / "int8.onnx", *arguments[:4]).stdout
+    assert "budget was not checked" in ads_command("bench", folder / "int8.onnx", *arguments[:4], code=2).stdout
     made = ModelFile.read(folder / "int8.onnx").card.quantisation
     strict = replace(made.heads["mask"], budget=Budget(1, 1, {"road": 0.003}))
     edit_file(folder / "int8.onnx", see_less_road, quantisation=replace(made, heads={"mask": strict}))
@@ -110,12 +110,21 @@ def test_variants_of_another_export_are_set_aside(quantised, trained, tmp_path):
 
 @pytest.fixture(scope="module")
 def full_weights(trained, scenes, shared):
-    """Exported for VNNI from unlabelled frames, on a machine where INT8 gains nothing."""
+    """Exported for VNNI from a few unlabelled frames, on a machine where INT8 gains nothing."""
 
     def write(folder):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(pipeline, "time_in_turns", lambda *arguments: np.array([[10.0, 11.0]]))
-            arguments = ("--data", scenes / "test", "--int8", "--target", "vnni", *INT8_BUDGET)
+            arguments = (
+                "--data",
+                scenes / "test",
+                "--int8",
+                "--target",
+                "vnni",
+                *INT8_BUDGET,
+                "--waive",
+                "enough_frames",
+            )
             (folder / "output.txt").write_text(ads_command("export", trained, *arguments, "-o", folder).stdout)
 
     folder = shared("vnni", write)

@@ -13,9 +13,9 @@ from ads.base.progress import silent
 from ads.datasets.dataset import Sample
 from ads.datasets.synthetic import Scenes
 from ads.export.assemble import assemble
+from ads.export.judge import Verdict
 from ads.export.probe import probe, probe_logits
 from ads.export.quantise.float_layers import layer_errors, leave_in_float
-from ads.export.judge import Verdict
 from ads.export.quantise.lift import lift_quantisers
 from ads.export.quantise.neural_compressor import calibrate
 from ads.export.quantise.plan import Plan

@@ -3,9 +3,10 @@ import pytest
 
 from ads.datasets.class_map import ClassMap
 from ads.heads.boxes.settings import box_card
+from ads.heads.parity import agreement_of
 from ads.heads.registry import heads_of
 from ads.imaging.boxes import Boxes
-from ads.measure.evaluate import ParityTallies
+from ads.measure.limits import default_limits
 from ads.spec.card import Card
 from ads.spec.frame import Input, Size
 from ads.spec.precision import FP32
@@ -22,6 +23,10 @@ def boxes(*rows):
     return Boxes.of(*([row[column] for row in rows] for column in range(3)))
 
 
+def compared(expected, answer):
+    return SCORING.compare(expected, answer, Size(400, 300), default_limits(SCORING).sureness)
+
+
 @pytest.mark.parametrize(
     ("theirs", "ours", "agreements"),
     [
@@ -36,15 +41,14 @@ def boxes(*rows):
     ],
 )
 def test_boxes_match_by_class_overlap_and_score_and_the_edge_cases_are_near_ties(theirs, ours, agreements):
-    tallies = ParityTallies(SCORING)
-    tallies.add("frame", boxes(*theirs), boxes(*ours))
-    assert (tallies.exact.result().agreement, tallies.beyond_ties.result().agreement) == agreements
+    found = compared(boxes(*theirs), boxes(*ours))
+    assert (agreement_of(found.exact), agreement_of(found.beyond_ties)) == agreements
 
 
 def test_two_empty_lists_prove_nothing():
-    tallies = ParityTallies(SCORING)
-    tallies.add("frame", boxes(), boxes())
-    assert SCORING.why_trivial(tallies.exact.result()) == "finds no box"
+    tally = SCORING.parity_tally()
+    tally.add("frame", 0, compared(boxes(), boxes()).exact)
+    assert SCORING.why_trivial(tally.result()) == "finds no box"
 
 
 def test_precision_on_paper_and_a_crowd_is_neither_right_nor_wrong():

@@ -125,7 +125,7 @@ def test_the_gate_judges_boxes(darknet, tmp_path):
         "bench", out, *options, "--gate", tmp_path / "gate.toml", "--save-reference", tmp_path / "saved", code=1
     )
     assert [each[:7] for each in problems(json.loads((tmp_path / "r.json").read_text())["results"][0])] == ["AP50 is"]
-    assert "finds no box" in ads_command("bench", out, *options, "--score-threshold", 1, code=1).output
+    assert "finds no box" in ads_command("bench", out, *options, "--score-threshold", 1, code=2).output
     assert "this threshold" in refusal(
         "bench", out, *options, "--reference", tmp_path / "saved", "--score-threshold", 0.5
     )

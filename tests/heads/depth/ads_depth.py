@@ -1,6 +1,6 @@
 """A third kind of head, which gives each pixel a distance. This file is all of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -15,7 +15,7 @@ from ads.heads.head import Head, MisfitError
 from ads.heads.parity import ParityTally
 from ads.heads.result import HeadResult
 from ads.heads.scoring import Scoring
-from ads.imaging.images import resize_nearest, size_of
+from ads.imaging.images import size_of
 
 CLOSE = Metric("closeness", "closeness", 1, floors={"closeness": "closeness"}, class_floors={})
 
@@ -51,13 +51,19 @@ class DepthAccuracy(Accuracy):
 
 @dataclass
 class DepthTally:
-    close: list = field(default_factory=list)
+    close: int = 0
+    pixels: int = 0
 
     def add(self, frame_name, truth, answer):
-        self.close.append(np.isclose(answer, truth, rtol=0.25))
+        self.close += int(np.isclose(answer, truth, rtol=0.25).sum())
+        self.pixels += truth.size
+
+    def merge(self, other):
+        self.close += other.close
+        self.pixels += other.pixels
 
     def result(self):
-        return DepthAccuracy(float(np.mean(self.close)), np.size(self.close)) if self.close else None
+        return DepthAccuracy(self.close / self.pixels, self.pixels) if self.pixels else None
 
 
 class DepthScoring(Scoring):
@@ -83,8 +89,8 @@ class DepthScoring(Scoring):
     def load(self, stem, frame_size):
         return np.load(f"{stem}.npy")
 
-    def stand_in_truth(self, logits, frame_size):
-        return resize_nearest(np.exp(logits[0, 0]), frame_size)
+    def stand_in_truth(self, expected):
+        return expected
 
     def shares(self, logits):
         return 1 / (1 + np.exp(logits.reshape(1, -1)))
