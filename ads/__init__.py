@@ -18,6 +18,7 @@ from ads.system import telemetry
 
 if TYPE_CHECKING:
     from ads.api.bench import bench_model, diff_model
+    from ads.api.compare import compare_models
     from ads.api.data import summarise_dataset
     from ads.api.demo import Demo, run_demo
     from ads.api.doctor import Installation, check_installation
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from ads.api.train import Trained, ZooModel, list_models, train_model
     from ads.bench.diff import Diff
     from ads.bench.report import Report
+    from ads.compare.report import Comparison
     from ads.datasets.summary import DatasetSummary
     from ads.export.outcome import Exported, VariantRefusedError
     from ads.heads.boxes.result import Detections
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AdsError",
     "CheckFailedError",
+    "Comparison",
     "CouldNotTellError",
     "DatasetSummary",
     "Demo",
@@ -67,6 +70,7 @@ __all__ = [
     "ZooModel",
     "bench_model",
     "check_installation",
+    "compare_models",
     "diff_model",
     "export_model",
     "list_models",
@@ -84,6 +88,7 @@ telemetry.opt_out()
 _LAZY = {
     "bench_model": "ads.api.bench",
     "diff_model": "ads.api.bench",
+    "compare_models": "ads.api.compare",
     "summarise_dataset": "ads.api.data",
     "Demo": "ads.api.demo",
     "run_demo": "ads.api.demo",
@@ -99,6 +104,7 @@ _LAZY = {
     "train_model": "ads.api.train",
     "Diff": "ads.bench.diff",
     "Report": "ads.bench.report",
+    "Comparison": "ads.compare.report",
     "DatasetSummary": "ads.datasets.summary",
     "Exported": "ads.export.outcome",
     "VariantRefusedError": "ads.export.outcome",

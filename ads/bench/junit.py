@@ -18,10 +18,15 @@ def write_junit(report: Report, path: Path) -> None:
     root = ElementTree.Element("testsuites", name="ads bench")
     skipped = {f"{title} against the baseline": reason for title, reason in report.not_compared.items()}
     skipped |= report.skipped
-    whole = _suite(root, "run", report.checks, None, skipped)
+    whole = add_suite(root, "run", report.checks, None, skipped)
     ElementTree.SubElement(whole, "system-out").text = "\n".join([report.verdict, *report.notes])
     for result in report.results:
-        _suite(root, result.title, result.checks, result.cause, {})
+        add_suite(root, result.title, result.checks, result.cause, {})
+    write_suites(root, path)
+
+
+def write_suites(root: ElementTree.Element, path: Path) -> None:
+    """Add up the counts of the suites, and write them."""
     for count in ("tests", "failures", "errors", "skipped"):
         root.set(count, str(sum(int(suite.attrib[count]) for suite in root)))
     ElementTree.indent(root)
@@ -29,7 +34,7 @@ def write_junit(report: Report, path: Path) -> None:
     files.write_bytes(path, f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'.encode())
 
 
-def _suite(
+def add_suite(
     root: ElementTree.Element, name: str, checks: Sequence[Check], cause: str | None, skipped: dict[str, str]
 ) -> ElementTree.Element:
     outcomes = Counter(check.outcome for check in checks)

@@ -9,6 +9,7 @@ import click
 from ads.base.arguments import named_as_flags
 from ads.base.errors import AdsError, CheckFailedError, NonFiniteError, first_line
 from ads.cli.bench import bench
+from ads.cli.compare import compare
 from ads.cli.data import data
 from ads.cli.demo import demo
 from ads.cli.diff import diff
@@ -48,7 +49,7 @@ def _explain(error: Exception) -> str:
 
 @click.group(
     cls=_Commands,
-    commands=[demo, data, models, train, export, info, bench, diff, predict, doctor],
+    commands=[demo, data, models, train, export, info, bench, compare, diff, predict, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100},
 )
 @click.version_option(package_name="ads-toolchain")

@@ -16,6 +16,7 @@ from tests.helpers import python, refusal
 
 CALLS = {
     "bench": "bench_model",
+    "compare": "compare_models",
     "data": "summarise_dataset",
     "demo": "run_demo",
     "diff": "diff_model",
@@ -104,7 +105,7 @@ trained = ads.train_model(scenes, f"{folder}/run", init=CHECKPOINT, epochs=1, cr
 paths = ads.export_model(ONNX, f"{folder}/out", labels=["a", "b", "c", "d"], **tell)
 assert ads.bench_model(paths["fp32"], frames=2, runtime="onnxruntime", **tell).passed
 assert ads.diff_model(paths["fp32"], "onnxruntime", **tell).passed
-assert ads.predict_frames(paths["fp32"], f"{scenes}/val", f"{folder}/drive.avi", **tell).frames == 8
+assert ads.predict_frames(paths["fp32"], f"{scenes}/val", f"{folder}/drive.avi", **tell).frames == 16
 assert {"Training", "Checking val", "Making self-tests", "Running the reference"} <= stages
 assert trained.checkpoint.is_file() and " --epochs 1 --init " in trained.card.training.command
 """

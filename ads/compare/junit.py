@@ -1,0 +1,17 @@
+"""A comparison as JUnit XML: a suite for each later model, and a case for each check."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+from ads.bench.junit import add_suite, write_suites
+from ads.compare.report import Comparison
+
+
+def write_junit(report: Comparison, path: Path) -> None:
+    root = ElementTree.Element("testsuites", name="ads compare")
+    whole = add_suite(root, "run", [], None, {})
+    ElementTree.SubElement(whole, "system-out").text = "\n".join([report.verdict, *report.notes])
+    first, *later_ones = report.models
+    for model in later_ones:
+        add_suite(root, f"{model.name} against {first.name}", model.checks, None, {})
+    write_suites(root, path)
