@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ads.artifact.self_test import SelfTest
+from ads.artifact.self_test import CLASS_LIMITS_KEY, SelfTest
 from ads.artifact.tensors import FINITE, Outputs
 from ads.base.errors import InferenceError, NonFiniteError, SelfTestError, first_line
-from ads.heads.head import Array, Head
+from ads.heads.head import Array, Expected, Head
 from ads.heads.registry import Heads
 from ads.heads.result import Prediction, Results
 from ads.imaging.images import Frame, decode_png, fit_frame, require_frame, size_of, tiled
 from ads.runtimes.adapter import Adapter
 from ads.serve.stream import Keep, Stream
 from ads.system import forking
+
+_MOST_CLASSES_NAMED = 3
 
 
 class Model:
@@ -94,10 +96,9 @@ class Model:
         heads = {name: head.for_self_test(test.heads[name]) for name, head in self.heads.items()}
         result = self._predict(heads, tiled(decode_png(test.tile_png), self.card.input.frame_size))
         for name, head in heads.items():
-            agreement = head.self_test_agreement(test.heads[name], result[name])
-            needed = test.heads[name]["min_agreement"]
-            if agreement < needed:
-                miss = head.about(f"{agreement:.2%} of the test frame's answer is right, and {needed:.2%} must be")
+            misses = _self_test_misses(head, test.heads[name], result[name])
+            if misses:
+                miss = head.about("; ".join(misses))
                 raise SelfTestError(
                     f"The self-test failed: on {self.runtime} {self.in_use.version} ({self.in_use.device}, "
                     f"{self.in_use.precision}), {miss}. Use another runtime, device or variant; "
@@ -119,3 +120,23 @@ class Model:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _self_test_misses(head: Head, expected: Expected, result: Any) -> list[str]:
+    """Say how a head's result misses the limit of its whole answer, and those of its classes."""
+    misses = []
+    agreement = head.self_test_agreement(expected, result)
+    needed = expected["min_agreement"]
+    if agreement < needed:
+        misses.append(f"{agreement:.2%} of the test frame's answer is right, and {needed:.2%} must be")
+    if CLASS_LIMITS_KEY not in expected:
+        return misses
+    shares = head.self_test_class_agreement(expected, result)
+    lost = [
+        f"{share:.0%} of the class {name} came back, and {limit:.0%} must"
+        for name, share, limit in zip(head.labels.names, shares, expected[CLASS_LIMITS_KEY], strict=True)
+        if share < limit
+    ]
+    if len(lost) > _MOST_CLASSES_NAMED:
+        lost[_MOST_CLASSES_NAMED:] = [f"{len(lost)} classes fall short in all"]
+    return misses + lost

@@ -73,7 +73,9 @@ def test_the_self_test_covers_most_pixels_and_several_classes(exported):
     stored = test.heads["mask"]
     expected = cv2.imdecode(np.frombuffer(base64.b64decode(stored["mask_png"]), np.uint8), cv2.IMREAD_UNCHANGED)
     assert np.mean(expected != 255) > 0.6 and len(np.unique(expected)) > 4 and stored["min_agreement"] > 0.9
-    assert json.loads(test.to_json()).keys() == {"tile_png", "mask_png", "min_agreement", "boxes", "score_threshold"}
+    assert np.count_nonzero(stored["min_class_agreement"]) > 4
+    keys = {"tile_png", "mask_png", "min_agreement", "min_class_agreement", "boxes", "score_threshold"}
+    assert json.loads(test.to_json()).keys() == keys
 
 
 @pytest.mark.parametrize("runtime", ONNX_RUNTIMES)
