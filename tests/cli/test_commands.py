@@ -75,7 +75,7 @@ COMMANDS = pytest.mark.parametrize("name", ["train", "export", "bench"])
     [(np.full((64, 96), 12, np.uint8), "illegal ids: 12"), (np.zeros((32, 96), np.uint8), "is 96x32, but")],
 )
 def test_a_bad_mask_is_named(command, own_scenes, name, mask, cause):
-    path = own_scenes / "valannot/synthetic-2-0007.png"
+    path = own_scenes / "valannot/synthetic-2-0000.png"
     cv2.imwrite(str(path), mask)
     message = refusal(*command(name))
     assert cause in message and str(path) in message

@@ -51,9 +51,9 @@ def test_a_split_that_lost_its_masks_is_not_taken_for_unlabelled(own_scenes):
         open_frames(own_scenes, "test")
 
 
-def test_the_folder_above_a_dataset_points_to_it(scenes):
-    with pytest.raises(InputError, match=f"Did you mean {scenes}"):
-        open_frames(scenes.parent)
+def test_the_folder_above_a_dataset_points_to_it(own_scenes):
+    with pytest.raises(InputError, match=f"Did you mean {own_scenes}"):
+        open_frames(own_scenes.parent)
 
 
 def test_a_subset_is_spread_over_the_whole(scenes):

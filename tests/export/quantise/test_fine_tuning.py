@@ -43,10 +43,12 @@ def test_fine_tuning_saves_a_model_that_calibration_cannot_and_ships_what_it_tun
     trainer(network := nn.Sequential(*layers, nn.ReLU(), nn.Conv2d(8, 11, 1)), steps=60)
 
     monkeypatch.setitem(TARGETS, "x86", Target("x86", 2))
-    budget = {"max_miou_drop": 0.5, "max_class_drop": 100, "max_float_share": 0}
+    # Fine-tuning moves this barely trained network far from its source, which only a wider budget allows.
+    budget = {"max_miou_drop": 3, "max_class_drop": 100, "max_float_share": 0}
     int8 = {"int8": True, "data": scenes, "calibration_frames": 8, **budget}
-    assert export_network(network, CARD, tmp_path, **int8).refusals
+    assert "mIoU drops by" in export_network(network, CARD, tmp_path, **int8).refusals["int8"]
     result = export_network(network, CARD, tmp_path, make_trainer=lambda card, frames: trainer, **int8)
+    assert not result.refusals
     made = result.files["int8"].card.quantisation
     assert made.recipe[0] == "fine-tuning" and made.integer_convolutions == {"onnxruntime": 2, "openvino": 2}
 
