@@ -26,7 +26,7 @@ from ads.measure.checks import Check, misses
 from ads.measure.evaluate import WHOLE_SET, Evaluation
 from ads.measure.figures import HeadFigures
 from ads.measure.head_checks import check_against_reference, check_evidence, with_drop
-from ads.measure.limits import OBJECT_KEYS, Limits, default_limits, stray_of, worst_stray
+from ads.measure.limits import OBJECT_KEYS, Limits, default_limits, stray_of, without_figures_of, worst_stray
 from ads.measure.saved_answers import SavedAnswers
 from ads.measure.workload import Workload
 from ads.runtimes.runtime import Runtime
@@ -83,7 +83,7 @@ class Judge:
         return replace(max(verdicts, key=lambda verdict: verdict.share), changed_margins=largest)
 
     def strays(self, file: ModelFile, verdict: Verdict) -> dict[str, Stray]:
-        """Measure how far a file that has passed strays. A head keeps its ceilings if tighter limits would fail it."""
+        """Measure how far a file that has passed strays."""
         margins = {name: Stray({"margin": margin, "area": 0.0}) for name, margin in verdict.changed_margins.items()}
         sureness = {name: limits.sureness for name, limits in self._limits(file, margins).items()}
         measured = [self._measure(file, each, sureness, "Measuring how far it strays") for each in exact_runtimes(file)]
@@ -94,9 +94,10 @@ class Judge:
             limits = default_limits(scoring, self.budgets[name], stray)
             checks = [each for figures in measured for each in check_against_reference(figures[name], scoring, limits)]
             # Objects were counted down to a smaller area than the limits will have, so that their largest shows.
-            is_within = all(check.name in OBJECT_KEYS.values() or not check.is_miss for check in checks)
-            if is_within and stray.figures.get("area", 0.0) < limits.sureness.min_area:
-                strays[name] = stray
+            failed = [check.name for check in checks if check.is_miss and check.name not in OBJECT_KEYS.values()]
+            if stray.figures.get("area", 0.0) >= limits.sureness.min_area:
+                failed.append("min_object_area")
+            strays[name] = without_figures_of(stray, failed)
         return strays
 
     def _scorings(self, file: ModelFile) -> dict[str, Scoring]:

@@ -1,7 +1,7 @@
 """The limits that a head is held to, and their defaults. A lossy file's follow from what export measured of it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ads.heads.accuracy import Metric
@@ -132,7 +132,7 @@ def stray_of(figures: HeadFigures, scoring: Scoring, margin: float | None) -> St
         found |= {"sure_changed": 1 - sure.agreement, "sure_frame_changed": 1 - sure.worst_frame_agreement}
         for name, iou in sure.class_iou.items():
             if iou is not None and sure.class_pixels[name] >= scoring.metric.min_labels:
-                classes[name] = round(1 - iou, 6)
+                classes[name] = round(1 - float(iou), 6)
     if figures.objects is not None:
         found["area"] = max((each.area for each in figures.objects.listed if each.is_sure), default=0.0)
     for name, offset in figures.offsets.items():
@@ -140,7 +140,17 @@ def stray_of(figures: HeadFigures, scoring: Scoring, margin: float | None) -> St
         found[figure] = max(abs(offset.mean), found.get(figure, 0.0))
     if figures.motion is not None and figures.motion.flicker is not None:
         found["flicker"] = max(figures.motion.flicker, 0.0)
-    return Stray({name: round(value, 6) for name, value in found.items() if name in scoring.tolerances}, classes)
+    return Stray({name: round(float(value), 6) for name, value in found.items() if name in scoring.tolerances}, classes)
+
+
+def without_figures_of(stray: Stray, failed_keys: Collection[str]) -> Stray:
+    """Where a sound file fails a limit that its own figure set, leave that figure out, so that the ceiling holds."""
+    keys = set(failed_keys)
+    if any(key.startswith((*SURE_KEYS, *SURENESS_KEYS)) for key in keys):
+        keys.update(SURENESS_KEYS)
+    return replace(
+        stray, figures={name: each for name, each in stray.figures.items() if _TOLERANCES[name][0] not in keys}
+    )
 
 
 def worst_stray(strays: Sequence[Stray]) -> Stray:

@@ -146,7 +146,12 @@ class Quantiser:
                 worst, drop = max(cost.judged_classes.items(), key=lambda item: item[1])
                 words += f", worst class {worst} {points_gained(drop)}"
             parts.append(head.about(words))
-        return "; ".join(parts) + (", over budget" if verdict.share > 1 else "")
+        return "; ".join(parts) + self._why_missed(verdict)
+
+    def _why_missed(self, verdict: Verdict) -> str:
+        if any(cost.share_of(self._budgets[name]) > 1 for name, cost in verdict.costs.items()):
+            return ", over budget"
+        return f", but {verdict.misses[0]}" if verdict.misses else ""
 
     def _require_within_budget(self, verdict: Verdict, path: Path) -> None:
         if verdict.misses:

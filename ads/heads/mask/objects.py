@@ -79,7 +79,7 @@ def sure_changes(
     for corners, box, pixels in _regions(changed, least_pixels(min_area, mask)):
         theirs = _commonest(expected[box][pixels])
         ours = _commonest(mask[box][pixels & (expected[box] == theirs)])
-        area = np.count_nonzero(pixels) / mask.size
+        area = int(np.count_nonzero(pixels)) / mask.size
         if theirs not in object_ids and ours in object_ids:
             found.append(Mismatch("phantom", names[ours], names[theirs], corners, area, True))
         else:
