@@ -71,7 +71,7 @@ class Baseline:
         obstacle = self._why_not_timed(earlier, result)
         if obstacle is not None:
             checks = unchecked(
-                [BASELINE_LATENCY], limits, f"{self.name} {obstacle}. Bench the last release here, alike"
+                [BASELINE_LATENCY], limits, f"{self.name} {obstacle}. Bench it here with the same options"
             )
             return checks, [f"Latency was not compared with {self.name}, since it {obstacle}."]
         before = earlier.latency_ms.p50
@@ -96,7 +96,10 @@ class Baseline:
             return unchecked(keys, limits, f"{self.name} has no such result"), []
         now = result.figures_of(head)
         before = self._figures(result, head, WHOLE_SET)
-        if before is None:
+        is_new_head = (
+            before is not None and result.heads and not self.report.head_names[0] and _share_no_class(before, now)
+        )
+        if before is None or is_new_head:
             reason = f"{self.name} has no such head"
             return unchecked(keys, limits, reason), [f"Accuracy was not compared, since {reason}."]
         mismatch = self._mismatch(result, before, now)
@@ -156,6 +159,14 @@ class Baseline:
         if _way_of_timing(earlier) != _way_of_timing(result):
             return f"was timed on another device, with other threads or at another {option('fps')}"
         return None
+
+
+def _share_no_class(before: HeadFigures, now: HeadFigures) -> bool:
+    if before.accuracy is None or now.accuracy is None:
+        return False
+    return before.accuracy.metric != now.accuracy.metric or before.accuracy.counts.keys().isdisjoint(
+        now.accuracy.counts
+    )
 
 
 def _way_of_timing(result: Result) -> object:

@@ -56,7 +56,7 @@ def _class_cell(head: HeadFigures, name: str) -> str | None:
     accuracy = head.accuracy
     if accuracy is None or accuracy.by_class[name] is None:
         return None
-    drop = head.baseline_drop.classes.get(name) if head.baseline_drop else None
+    drop = head.baseline_drop.of_class(name) if head.baseline_drop else None
     change = None if drop is None else f"{points_gained(drop)} on baseline"
     return ", ".join(filter(None, [f"{accuracy.by_class[name]:.4f}", change, accuracy.class_remark(name)]))
 

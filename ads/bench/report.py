@@ -119,8 +119,8 @@ class Report:
 
     @property
     def verdict(self) -> str:
-        passed = f"PASSED, with these waived: {', '.join(self.waived)}" if self.waived else "PASSED"
-        return (passed, "FAILED", "COULD NOT TELL")[self.exit_code]
+        verdict = ("PASSED", "FAILED", "COULD NOT TELL")[self.exit_code]
+        return f"{verdict}, with these waived: {', '.join(self.waived)}" if self.waived else verdict
 
     def concluded(self) -> "Report":
         """Return the report with `passed` and `waived` set from its checks."""

@@ -114,7 +114,7 @@ class ResultJudge:
         found_names = {name.casefold() for name in result.slices}
         for name in gate.slices:
             if name != OTHERS and name.casefold() not in found_names:
-                reason = f"no frame is in that slice, but in {some_of(list(result.slices))}. Add frames, or name them"
+                reason = f"that slice has no frames. The slices are {some_of(list(result.slices))}. Name its frames"
                 yield Check.unchecked(f"slices.{name}", f"{reason} in {option('slices')}")
 
     def _check_run(self, result: Result) -> list[Check]:

@@ -8,7 +8,7 @@ from ads.compare.changes import LABELS
 from ads.compare.report import Changes, Comparison, Estimate, HeadComparison, Resampled, Scores, SetAccuracy, Tilt
 
 LEGEND = (
-    "Accuracy is in percent and changes in points, with 95% confidence intervals. * marks a change whose interval "
+    "Accuracy is in percent and changes in points, with any 95% intervals in brackets. * marks a change whose interval "
     "excludes zero. A change of the mean is over the labelled classes that both models have."
 )
 

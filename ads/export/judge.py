@@ -28,6 +28,7 @@ from ads.measure.figures import HeadFigures
 from ads.measure.head_checks import check_against_reference, check_evidence, with_drop
 from ads.measure.limits import OBJECT_KEYS, Limits, default_limits, stray_of, without_figures_of, worst_stray
 from ads.measure.saved_answers import SavedAnswers
+from ads.measure.slice_checks import held_in_slice, slice_defaults
 from ads.measure.workload import Workload
 from ads.runtimes.runtime import Runtime
 from ads.runtimes.saturation import exact_runtimes
@@ -35,6 +36,8 @@ from ads.serve.loading import open_model
 from ads.spec.card import Card
 from ads.spec.origin import Budget, Stray
 from ads.spec.precision import effective_precision
+
+_BySliceAndHead = Mapping[str, Mapping[str, HeadFigures]]
 
 _OVER = 1.01  # The least share of its budget that a file counts as using, if it misses any check.
 
@@ -90,11 +93,11 @@ class Judge:
         strays = {}
         for name, scoring in self._scorings(file).items():
             margin = verdict.changed_margins.get(name)
-            stray = worst_stray([stray_of(figures[name], scoring, margin) for figures in measured])
+            stray = worst_stray([stray_of(figures[WHOLE_SET][name], scoring, margin) for figures in measured])
             limits = default_limits(scoring, self.budgets[name], stray)
-            checks = [each for figures in measured for each in check_against_reference(figures[name], scoring, limits)]
+            checks = [check for figures in measured for check in _checks(figures, name, scoring, limits)]
             # Objects were counted down to a smaller area than the limits will have, so that their largest shows.
-            failed = [check.name for check in checks if check.is_miss and check.name not in OBJECT_KEYS.values()]
+            failed = [check.key for check in checks if check.is_miss and check.key not in OBJECT_KEYS.values()]
             if stray.figures.get("area", 0.0) >= limits.sureness.min_area:
                 failed.append("min_object_area")
             strays[name] = without_figures_of(stray, failed)
@@ -110,13 +113,13 @@ class Judge:
 
     def _measure(
         self, file: ModelFile, runtime: Runtime, sureness: Mapping[str, Sureness], stage: str
-    ) -> dict[str, HeadFigures]:
+    ) -> _BySliceAndHead:
         with open_model(file, runtime) as model:
             evaluation = Evaluation(model, self.frames, effective_precision(file.card.variant), sureness, self.answers)
-            return evaluation.measure(self.progress, f"{stage}, {runtime.name}").figures[WHOLE_SET]
+            return evaluation.measure(self.progress, f"{stage}, {runtime.name}").figures
 
     def _verdict(
-        self, file: ModelFile, runtime: Runtime, measured: Mapping[str, HeadFigures], limits: Mapping[str, Limits]
+        self, file: ModelFile, runtime: Runtime, measured: _BySliceAndHead, limits: Mapping[str, Limits]
     ) -> Verdict:
         costs = {}
         margins = {}
@@ -124,11 +127,11 @@ class Judge:
         heads = heads_of(file.card)
         for name, scoring in self._scorings(file).items():
             head = heads[name]
-            figures = with_drop(measured[name], scoring, limits[name])
+            figures = with_drop(measured[WHOLE_SET][name], scoring, limits[name])
             evidence = [check.about(head) for check in check_evidence(figures, scoring)]
             self.waived.update(waived_or_raise(evidence, self.waivers, file.path))
             self._require_budgeted_classes(head, figures)
-            found = check_against_reference(figures, scoring, limits[name])
+            found = _checks(measured, name, scoring, limits[name])
             if figures.accuracy_drop is not None:
                 costs[name] = figures.accuracy_drop
             elif figures.stand_in_accuracy is not None:
@@ -147,6 +150,18 @@ class Judge:
             if accuracy is None or not accuracy.counts[label]:
                 reason = f"{self.frames.description} has no {label}, so its budget cannot be checked. Add frames of it."
                 raise InputError(head.about(reason))
+
+
+def _checks(measured: _BySliceAndHead, head: str, scoring: Scoring, limits: Limits) -> list[Check]:
+    """Check one head against the reference, over all frames and in each slice."""
+    whole = measured[WHOLE_SET][head]
+    checks = check_against_reference(with_drop(whole, scoring, limits), scoring, limits)
+    in_slice = slice_defaults(limits, limits, scoring.metric)
+    for name in sorted(measured.keys() - {WHOLE_SET}):
+        figures = with_drop(measured[name][head], scoring, in_slice)
+        found = check_against_reference(figures, scoring, in_slice)
+        checks += [check.in_slice(name) for check in held_in_slice(found, figures, whole.frames, scoring, in_slice)]
+    return checks
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from ads.base.arguments import Bounds
@@ -28,6 +28,11 @@ class Cost:
     measure: str = "IoU"
     shared_classes: float | None = None
     """Set if the two means are over different classes. It is the mean drop of those they share, and is then judged."""
+    rare_classes: dict[str, float] = field(default_factory=dict)
+    """The drops that are None in `classes` for want of labels. They are shown, and not judged."""
+
+    def of_class(self, name: str) -> float | None:
+        return self.rare_classes.get(name, self.classes.get(name))
 
     @property
     def judged_mean(self) -> float:
@@ -73,7 +78,8 @@ def cost_of(reference: Accuracy, candidate: Accuracy, budget: Budget) -> Cost | 
     overall = reference.overall - candidate.overall
     mean = fmean(drops.values())
     shared = None if math.isclose(mean, overall, abs_tol=1e-9) else mean
-    return Cost(overall, {name: judged.get(name) for name in candidate.by_class}, reference.metric.name, shared)
+    rare = {name: drop for name, drop in drops.items() if name not in judged}
+    return Cost(overall, {name: judged.get(name) for name in candidate.by_class}, reference.metric.name, shared, rare)
 
 
 def stand_in_cost(accuracy: Accuracy, budget: Budget) -> Cost:

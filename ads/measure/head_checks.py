@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from ads.base.arguments import option
 from ads.base.text import counted, percent, some_of
@@ -20,6 +18,7 @@ from ads.spec.precision import FP32
 _LOST_BELOW = 0.1
 _NAMED_IN_A_MESSAGE = 3
 _CHANCE_DEVIATIONS = 3
+_SURE_SHARE_OF_DIFFERING = 0.2  # Fewer sure pixels than others need to differ, before their class is judged.
 _OFFSET_WORDS = {
     "across": ("shifted right", "shifted left"),
     "down": ("shifted down", "shifted up"),
@@ -118,11 +117,13 @@ def _sure_parity(parity: Parity | None, scoring: Scoring, limits: Limits) -> lis
     if parity is None:
         return unchecked(SURE_KEYS, limits, "this reference has no margins. Save it again, or use the source")
     values = limits.values
-    found = check_parity(parity, values.get(SURE_KEYS[0], 0.0), values.get(SURE_KEYS[1], 0.0), sure=True)
+    overall_key, frame_key, class_key = SURE_KEYS
+    found = check_parity(parity, values.get(overall_key, 0.0), values.get(frame_key, 0.0), sure=True)
     checks = [check for check in found if check.name in values]
-    if SURE_KEYS[2] in values:
+    if class_key in values:
+        min_differing = round(_SURE_SHARE_OF_DIFFERING * scoring.min_differing)
         for name in parity.class_iou:
-            checks += _class_parity(SURE_KEYS[2], name, parity, scoring, limits, scoring.min_differing // 5)
+            checks += _class_parity(class_key, name, parity, scoring, limits, min_differing)
     return checks
 
 
@@ -155,7 +156,7 @@ def _objects(objects: Objects, limits: Limits) -> Iterator[Check]:
         count = objects.sure.get(mismatch_type, 0)
         listed = [each for each in objects.listed if each.is_sure and each.type == mismatch_type]
         message = (
-            f"{counted(count, titles[mismatch_type])} where the reference is sure, and {limits.values[key]:g} may be"
+            f"{counted(count, titles[mismatch_type])} where the reference is sure (the limit is {limits.values[key]:g})"
         )
         if listed:
             # One of each class comes first, since a large class would otherwise hide the others.
@@ -170,33 +171,52 @@ def _objects(objects: Objects, limits: Limits) -> Iterator[Check]:
         message = f"no box is found in {counted(objects.emptied_frames, 'frame')} where the reference has several"
         listing = f": {some_of(frames, _NAMED_IN_A_MESSAGE)}" if frames else ""
         yield Check.of(
-            "max_emptied_frames", objects.emptied_frames <= limit, f"{message}, and {limit:g} may be{listing}", frames
+            "max_emptied_frames",
+            objects.emptied_frames <= limit,
+            f"{message} (the limit is {limit:g}){listing}",
+            frames,
         )
 
 
+@dataclass(frozen=True)
+class _OffsetError:
+    name: str
+    mean: float
+    allowed: float
+    where: str = ""
+
+    @property
+    def excess(self) -> float:
+        return abs(self.mean) - self.allowed
+
+
 def _offsets(offsets: Mapping[str, Offset], unit: str, limits: Limits) -> Iterator[Check]:
-    """Each limit is widened by what chance explains, which shrinks with the root of the count."""
+    """The mean over all frames is judged first, and then the worst frame, which may be off by twice as much."""
     for key in dict.fromkeys(OFFSET_KEYS.values()):
-        names = [name for name in offsets if OFFSET_KEYS[name] == key]
-        if key not in limits.values or not names:
+        of_key = {name: offset for name, offset in offsets.items() if OFFSET_KEYS[name] == key}
+        if key not in limits.values or not of_key:
             yield from unchecked([key], limits, "these answers have nothing to measure it on")
             continue
         limit = limits.values[key]
-        errors = []
-        for name in names:
-            offset = offsets[name]
-            errors.append((offset.mean, offset.count, name, ""))
-            errors.append((offset.worst_frame_mean / 2, offset.worst_frame_count, name, offset.worst_frame))
-        excesses = [abs(mean) - limit * (1 + _CHANCE_DEVIATIONS / math.sqrt(count)) for mean, count, _, _ in errors]
-        over_all_frames = int(np.argmax(excesses[::2])) * 2
-        _, _, name, frame = errors[
-            over_all_frames if excesses[over_all_frames] > 0 or max(excesses) <= 0 else np.argmax(excesses)
-        ]
-        mean = offsets[name].worst_frame_mean if frame else offsets[name].mean
-        where, allowed = (f" in {frame}", 2 * limit) if frame else ("", limit)
-        words = _OFFSET_WORDS[name][0 if mean > 0 else 1]
-        message = f"the {unit} are {words}{where} by {abs(mean):.3f} on average, and may be by {allowed:.3f}"
-        yield Check.of(key, max(excesses) <= 0, message, [offsets[name].worst_frame])
+        overall = []
+        in_one_frame = []
+        for name, offset in of_key.items():
+            overall.append(_OffsetError(name, offset.mean, _with_chance(limit, offset.count)))
+            allowed = _with_chance(2 * limit, offset.worst_frame_count)
+            in_one_frame.append(_OffsetError(name, offset.worst_frame_mean, allowed, f" in {offset.worst_frame}"))
+        error = max(overall, key=lambda each: each.excess)
+        worst = max(in_one_frame, key=lambda each: each.excess)
+        if error.excess <= 0 < worst.excess:
+            error = worst
+        words = _OFFSET_WORDS[error.name][0 if error.mean > 0 else 1]
+        message = f"the {unit} are {words}{error.where} by {abs(error.mean):.3f} on average"
+        frames = [offsets[error.name].worst_frame]
+        yield Check.of(key, error.excess <= 0, f"{message} (the limit is {error.allowed:.3f})", frames)
+
+
+def _with_chance(limit: float, count: int) -> float:
+    """Widen the limit of a mean by what chance explains, which shrinks with the root of the count."""
+    return limit * (1 + _CHANCE_DEVIATIONS / math.sqrt(count))
 
 
 def _motion(motion: Motion | None, limits: Limits) -> Iterator[Check]:
@@ -207,7 +227,7 @@ def _motion(motion: Motion | None, limits: Limits) -> Iterator[Check]:
     else:
         limit = limits.values["max_flicker"]
         message = f"{max(motion.flicker, 0):.3%} of the answer flickers from frame to frame beyond the reference's"
-        yield Check.of("max_flicker", motion.flicker <= limit, f"{message}, and {limit:.3%} may")
+        yield Check.of("max_flicker", motion.flicker <= limit, f"{message} (the limit is {limit:.3%})")
     if motion is not None:
         # Where nothing moves, noise makes half of the frames look late.
         decided = motion.late_frames + motion.timely_frames
@@ -215,7 +235,7 @@ def _motion(motion: Motion | None, limits: Limits) -> Iterator[Check]:
         limit = limits.values.get("max_late_frames", by_chance)
         late = f"{motion.late_frames} of {decided} answers are one frame late"
         message = f"{late}: nearer to the reference's for the frame before"
-        yield Check.of("max_late_frames", motion.late_frames <= limit, f"{message}, and {limit:g} may be")
+        yield Check.of("max_late_frames", motion.late_frames <= limit, f"{message} (the limit is {limit:g})")
 
 
 def check_accuracy(figures: HeadFigures, metric: Metric, limits: Limits) -> list[Check]:

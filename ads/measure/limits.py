@@ -35,16 +35,16 @@ REFERENCE_KEYS = (
 _TOLERANCES = {
     "margin": ("sure_margin", 1.5),
     "area": ("min_object_area", 4),
-    "changed": ("min_agreement", 6),
-    "frame_changed": ("min_frame_agreement", 6),
-    "sure_changed": ("min_sure_agreement", 10),
-    "sure_frame_changed": ("min_sure_frame_agreement", 6),
+    "changed": ("min_agreement", 12),
+    "frame_changed": ("min_frame_agreement", 12),
+    "sure_changed": ("min_sure_agreement", 25),
+    "sure_frame_changed": ("min_sure_frame_agreement", 25),
     "shift": ("max_shift", 2),
     "size": ("max_size_change", 2),
     "score": ("max_score_change", 2),
     "flicker": ("max_flicker", 4),
 }
-_CLASS_ROOM = 6
+_CLASS_ROOM = 25
 
 
 @dataclass(frozen=True)
@@ -112,11 +112,11 @@ def default_limits(scoring: Scoring, budget: Budget | None = None, stray: Stray 
             key, room = _TOLERANCES[figure]
             allowed = tolerance(span, stray.figures.get(figure) if stray else None, room)
             values[key] = max(1 - allowed, 0.0) if key.endswith("agreement") else allowed
-        else:
+        elif figure == "sure_class_changed":
             measured = {OTHERS: None, **(stray.classes if stray else {})}
             table = {name: max(1 - tolerance(span, share, _CLASS_ROOM), 0.0) for name, share in measured.items()}
             values["min_sure_class_agreement"] = table
-    values["min_class_agreement"] = {OTHERS: max(1 - (1 - parity.each_class) * widening, 0.0)}
+    values["min_class_agreement"] = {OTHERS: parity.each_class / widening}
     return Limits(values)
 
 

@@ -1,15 +1,16 @@
 """Slices: named sets of frames, each of which is measured by itself."""
 
 import csv
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path, PureWindowsPath
 
 from ads.base import files
 from ads.base.errors import InputError
 from ads.base.files import IMAGE_SUFFIXES
-from ads.base.text import plain_name
 from ads.datasets.dataset import Sample
 from ads.datasets.layout import names_a_part
 
@@ -17,7 +18,9 @@ BRIGHTNESS = "brightness"
 _BRIGHTNESS_EDGES = (40, 80, 160)  # The mean grey of a frame, at which its band changes.
 _MAX_BYTES = 500_000_000
 _MAX_SLICES = 1000
-_HEADINGS = {"frame", "frames", "file", "filename", "file name", "image", "name", "path"}
+_HEADING = re.compile(r"(frame|file|image|name|path)s?([ _-]?(name|path|file|id))?", re.IGNORECASE)
+_YES = ("yes", "true", "x")
+_NO = ("no", "false")
 
 
 @dataclass(frozen=True)
@@ -51,16 +54,19 @@ def read_slices(path: Path | None) -> Slices:
     lines = [line for line in lines if not line.lstrip().startswith(("#", "sep="))]
     delimiter = max(",;\t", key=lambda each: sum(each in line for line in lines))
     table: dict[tuple[str, str], list[str]] = defaultdict(list)
+    headings: list[str] = []
     for number, row in enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)):
-        frame, *names = [cell.strip() for cell in row]
-        names = list(filter(None, names))
-        is_title = not table and number < 2 and not names
-        if is_title or (not table and plain_name(frame) in _HEADINGS):
+        frame, *cells = [cell.strip() for cell in row]
+        if not table and number < 2 and not any(cells):  # A title.
             continue
-        if not frame or not names:
+        if not table and _HEADING.fullmatch(frame):
+            headings = cells
+            continue
+        if not frame or not (any(cells) or headings):
             raise InputError(
                 f"{path}: {delimiter.join(row)!r} is no frame with a slice. Write, for example, 0001.png,rain"
             )
+        names = _slices_in(cells, headings)
         place = PureWindowsPath(frame.lower())
         folder = "" if names_a_part(place.parent.name) else place.parent.name
         table[folder, _stem(place.name)] += names
@@ -68,6 +74,17 @@ def read_slices(path: Path | None) -> Slices:
     if not 1 <= len(slices.names) <= _MAX_SLICES:
         raise InputError(f"{path} must name 1 to {_MAX_SLICES} slices. Write one frame a line, such as 0001.png,rain")
     return slices
+
+
+def _slices_in(cells: Sequence[str], headings: Sequence[str]) -> list[str]:
+    """A column of yes and no is one slice, which is named by its heading."""
+    names = []
+    for cell, heading in zip_longest(cells, headings, fillvalue=""):
+        if heading and cell.lower() in _YES:
+            names.append(heading)
+        elif cell and not (heading and cell.lower() in _NO):
+            names.append(cell)
+    return names
 
 
 def _stem(name: str) -> str:

@@ -4,14 +4,14 @@ import itertools
 from dataclasses import dataclass
 
 from ads.bench import figures
+from ads.bench.gate_file import RUN_KEYS
 from ads.bench.harness import BenchRun
 from ads.bench.report import Result
 from ads.measure.checks import Check
 from ads.measure.evidence import Exhibit
-from ads.measure.limits import OBJECT_KEYS, REFERENCE_KEYS
+from ads.measure.limits import OBJECT_KEYS
 
 _MAX_LINKS = 3
-_CLASS_DROPS = ("max_class_drop_points",)
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class EvidenceIndex:
     def links(self, result: Result, check: Check) -> list[tuple[str, str]]:
         """Return the text and the anchor of each link from a check that did not pass."""
         links = [] if check.slice is None else [(f"slice {check.slice}", self.slice_anchor(check.head, check.slice))]
-        if check.outcome != "failed" or not check.key.startswith((*REFERENCE_KEYS, *_CLASS_DROPS)):
+        if check.outcome != "failed" or check.key in (*RUN_KEYS, "self-test"):
             return links
         shown = self.shown(result, check.head or self._heads[0])
         crops = [each for each in shown if _is_crop_for(each.exhibit, check)]

@@ -43,6 +43,7 @@ _MIN_DIFFERING_IN_FLOAT = 2
 _MIN_DIFFERING_IN_INTEGERS = 10
 _MAX_SLACK = 0.05
 _CLOSE_CALL = 0.5  # In logits above the threshold.
+_MAX_TIE_MARGIN = 1.1  # Likewise. At a high threshold, a share of the score alone would make every box a near-tie.
 _MAX_SWAPPED_SHARE = 0.1
 _FP32_SWAP_FACTOR = 500  # In FP32, two scores change places only if they are this much closer than the tolerance.
 
@@ -152,7 +153,9 @@ class BoxScoring(Scoring):
         """
         tolerance = self.precision.score_tolerance
         nms_iou = self._decoder.detector.nms_iou
-        at_floor = boxes.scores * (1 - tolerance) <= self._lowest_scores(others)[boxes.class_ids]
+        floors = self._lowest_scores(others)[boxes.class_ids]
+        at_floor = boxes.scores * (1 - tolerance) <= floors
+        at_floor &= objects.margins_of(boxes.scores, floors) <= _MAX_TIE_MARGIN
 
         slack = min(tolerance, _MAX_SLACK)
         overlaps = boxes.overlaps(others)

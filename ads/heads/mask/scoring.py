@@ -14,7 +14,15 @@ from ads.base import files
 from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.datasets.class_map import ClassMap
-from ads.heads.comparison import FIXED_POINT, MARGIN_LEVELS, FrameComparison, LabelledObject, Sureness, margin_levels
+from ads.heads.comparison import (
+    FIXED_POINT,
+    MARGIN_LEVELS,
+    FrameComparison,
+    LabelledObject,
+    Mismatch,
+    Sureness,
+    margin_levels,
+)
 from ads.heads.head import MIN_PROBABILITY
 from ads.heads.mask import causes, objects
 from ads.heads.mask.accuracy import IOU, MaskAccuracyTally
@@ -35,6 +43,8 @@ _CLOSE_CALL = 0.5  # Between the two best logits: odds of about 62 to 38.
 _MIN_DIFFERING_IN_FLOAT = 100  # Rounding that moves one pooling winner moves a few dozen pixels.
 _MIN_VISIBLE_SHARE = 0.001
 _SURE_AREA_WITHOUT_MARGINS = 0.005
+_SCENERY_MARGIN_FACTOR = 1.7
+_SCENERY_AREA_FACTORS = {"phantom": 1.75, "changed": 4.0}
 
 
 @dataclass(frozen=True)
@@ -109,15 +119,34 @@ class MaskScoring(Scoring):
         if expected.margins is None:
             return found
         is_sure = expected.margins >= margin_levels(sureness.margin)
-        sure = objects.sure_changes(
-            expected.mask, answer.mask, changed & is_sure, names, self._object_ids, sureness.min_area
-        )
+        sure = self._sure_changes(expected.mask, answer.mask, expected.margins * changed, sureness)
         return replace(
             found,
             sure=count(expected.mask, answer.mask, is_sure),
             mismatches=[*sure, *(replace(each, is_sure=False) for each in whole)],
             changed_margins=np.bincount(expected.margins[changed], minlength=MARGIN_LEVELS),
         )
+
+    def _sure_changes(
+        self, expected: Mask, mask: Mask, changed_margins: NDArray[np.uint8], sureness: Sureness
+    ) -> list[Mismatch]:
+        """Scenery is wide and has high margins, so on strange scenes a sound lossy file repaints patches of it.
+
+        Such a patch must therefore be surer and larger than a lost object.
+        """
+
+        def patches(margin: float) -> list[Mismatch]:
+            changed = changed_margins >= max(margin_levels(margin), 1)
+            names = self._labels.names
+            return objects.sure_changes(expected, mask, changed, names, self._object_ids, sureness.min_area)
+
+        found = patches(sureness.margin)
+        lost = [each for each in found if each.type == "lost"]
+        if not self.precision.is_quantised or len(lost) == len(found):
+            return found
+        least_areas = {name: factor * sureness.min_area for name, factor in _SCENERY_AREA_FACTORS.items()}
+        surer = patches(_SCENERY_MARGIN_FACTOR * sureness.margin)
+        return lost + [each for each in surer if each.type != "lost" and each.area >= least_areas[each.type]]
 
     def why_trivial(self, parity: Parity) -> str | None:
         return None if parity.checked_classes > 1 else "predicts one class only"
