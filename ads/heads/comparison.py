@@ -85,7 +85,7 @@ class FrameComparison:
     changed_margins: NDArray[np.int64] | None = None
     """How many of the things that changed had each level of margin."""
     offsets: Mapping[str, tuple[int, int]] = field(default_factory=dict)
-    """For "across", "down", "size" or "score": the sum of the signed errors in fixed point, and their count."""
+    """For "across", "down", "size", "size.CLASS" or "score": the signed errors' sum in fixed point, and their count."""
     is_emptied: bool = False
     """The reference has several objects, and the candidate has none."""
 

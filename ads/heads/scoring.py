@@ -47,6 +47,8 @@ class Scoring(ABC):
     """The scoring of one head, with the tolerances of one precision."""
 
     metric: ClassVar[Metric]
+    min_offsets_of_a_class: ClassVar[int] = 8
+    """A class's own offset is judged if it is a mean of this many."""
     score_threshold: float | None = None
     """The score that an answer's objects had to exceed, for a kind that has one."""
 

@@ -1,5 +1,6 @@
 """What is measured of one head on a set of frames. These classes are part of the JSON report, key for key."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ads.heads.accuracy import Accuracy
@@ -36,6 +37,14 @@ class Offset:
     worst_frame_mean: float
     worst_frame_count: int
     worst_frame: str
+
+
+def judged_offsets(offsets: Mapping[str, Offset], min_of_a_class: int) -> Iterator[tuple[str, str, Offset]]:
+    """Yield what each offset measures, any class that it is of, and itself. A class that barely shows is left out."""
+    for name, offset in offsets.items():
+        measure, _, class_name = name.partition(".")
+        if not class_name or offset.count >= min_of_a_class:
+            yield measure, class_name, offset
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,15 @@ from ads.heads.parity import Parity
 from ads.heads.scoring import Scoring
 from ads.measure.budget import Cost, check_budget, cost_of, drop_keys
 from ads.measure.checks import ENOUGH_FRAMES, VARIED_REFERENCE, Check, check_parity
-from ads.measure.figures import HeadFigures, Motion, Objects, Offset, Recall
+from ads.measure.figures import HeadFigures, Motion, Objects, Offset, Recall, judged_offsets
 from ads.measure.limits import MIN_LOSSY_FRAMES, OBJECT_KEYS, OFFSET_KEYS, REFERENCE_KEYS, SURE_KEYS, Limits
 from ads.spec.precision import FP32
 
 _LOST_BELOW = 0.1
 _NAMED_IN_A_MESSAGE = 3
 _CHANCE_DEVIATIONS = 3
-_SURE_SHARE_OF_DIFFERING = 0.2  # Fewer sure pixels than others need to differ, before their class is judged.
+_LATE_DEVIATIONS = 1.5  # Fewer, since a sound answer shares its own frame's noise with the reference's.
+_LATE_BY_CHANCE = 6
 _OFFSET_WORDS = {
     "across": ("shifted right", "shifted left"),
     "down": ("shifted down", "shifted up"),
@@ -77,7 +78,7 @@ def check_against_reference(figures: HeadFigures, scoring: Scoring, limits: Limi
     else:
         checks = [
             *_motion(figures.motion, limits),
-            *_offsets(figures.offsets, figures.parity.unit, limits),
+            *_offsets(figures.offsets, figures.parity.unit, scoring, limits),
             *_objects(figures.objects, limits),
             *_parity(figures, figures.parity, scoring, limits),
             *_sure_parity(figures.sure_parity, scoring, limits),
@@ -110,7 +111,7 @@ def _parity(figures: HeadFigures, parity: Parity, scoring: Scoring, limits: Limi
     yield overall
     yield worst_frame
     for name in parity.class_iou:
-        yield from _class_parity("min_class_agreement", name, parity, scoring, limits, scoring.min_differing)
+        yield from _class_parity("min_class_agreement", name, parity, scoring, limits)
 
 
 def _sure_parity(parity: Parity | None, scoring: Scoring, limits: Limits) -> list[Check]:
@@ -121,19 +122,16 @@ def _sure_parity(parity: Parity | None, scoring: Scoring, limits: Limits) -> lis
     found = check_parity(parity, values.get(overall_key, 0.0), values.get(frame_key, 0.0), sure=True)
     checks = [check for check in found if check.name in values]
     if class_key in values:
-        min_differing = round(_SURE_SHARE_OF_DIFFERING * scoring.min_differing)
         for name in parity.class_iou:
-            checks += _class_parity(class_key, name, parity, scoring, limits, min_differing)
+            checks += _class_parity(class_key, name, parity, scoring, limits)
     return checks
 
 
-def _class_parity(
-    table_key: str, name: str, parity: Parity, scoring: Scoring, limits: Limits, min_differing: int
-) -> list[Check]:
+def _class_parity(table_key: str, name: str, parity: Parity, scoring: Scoring, limits: Limits) -> list[Check]:
     key = f"{table_key}.{name}"
     iou = parity.class_iou[name]
     differing = parity.class_differing_pixels[name]
-    is_judged = differing >= min_differing
+    is_judged = differing >= scoring.min_differing
     if iou is None:
         if is_judged and not scoring.precision.is_quantised:
             message = f"{name} appears on {differing} {parity.unit}, and the reference never predicts it"
@@ -180,9 +178,11 @@ def _objects(objects: Objects, limits: Limits) -> Iterator[Check]:
 
 @dataclass(frozen=True)
 class _OffsetError:
-    name: str
+    subject: str
+    measure: str
     mean: float
     allowed: float
+    frame: str
     where: str = ""
 
     @property
@@ -190,28 +190,34 @@ class _OffsetError:
         return abs(self.mean) - self.allowed
 
 
-def _offsets(offsets: Mapping[str, Offset], unit: str, limits: Limits) -> Iterator[Check]:
+def _offsets(offsets: Mapping[str, Offset], unit: str, scoring: Scoring, limits: Limits) -> Iterator[Check]:
     """The mean over all frames is judged first, and then the worst frame, which may be off by twice as much."""
+    judged = list(judged_offsets(offsets, scoring.min_offsets_of_a_class))
     for key in dict.fromkeys(OFFSET_KEYS.values()):
-        of_key = {name: offset for name, offset in offsets.items() if OFFSET_KEYS[name] == key}
+        of_key = [each for each in judged if OFFSET_KEYS[each[0]] == key]
         if key not in limits.values or not of_key:
             yield from unchecked([key], limits, "these answers have nothing to measure it on")
             continue
         limit = limits.values[key]
         overall = []
         in_one_frame = []
-        for name, offset in of_key.items():
-            overall.append(_OffsetError(name, offset.mean, _with_chance(limit, offset.count)))
-            allowed = _with_chance(2 * limit, offset.worst_frame_count)
-            in_one_frame.append(_OffsetError(name, offset.worst_frame_mean, allowed, f" in {offset.worst_frame}"))
+        for measure, class_name, offset in of_key:
+            subject = f"the objects of the class {class_name}" if class_name else f"the {unit}"
+            frame = offset.worst_frame
+            overall.append(_OffsetError(subject, measure, offset.mean, _with_chance(limit, offset.count), frame))
+            if not class_name:
+                allowed = _with_chance(2 * limit, offset.worst_frame_count)
+                in_one_frame.append(
+                    _OffsetError(subject, measure, offset.worst_frame_mean, allowed, frame, f" in {frame}")
+                )
         error = max(overall, key=lambda each: each.excess)
-        worst = max(in_one_frame, key=lambda each: each.excess)
+        worst = max(in_one_frame, key=lambda each: each.excess, default=error)
         if error.excess <= 0 < worst.excess:
             error = worst
-        words = _OFFSET_WORDS[error.name][0 if error.mean > 0 else 1]
-        message = f"the {unit} are {words}{error.where} by {abs(error.mean):.3f} on average"
-        frames = [offsets[error.name].worst_frame]
-        yield Check.of(key, error.excess <= 0, f"{message} (the limit is {error.allowed:.3f})", frames)
+        words = _OFFSET_WORDS[error.measure][0 if error.mean > 0 else 1]
+        message = f"{error.subject} are {words}{error.where} by {abs(error.mean):.3f} on average"
+
+        yield Check.of(key, error.excess <= 0, f"{message} (the limit is {error.allowed:.3f})", [error.frame])
 
 
 def _with_chance(limit: float, count: int) -> float:
@@ -229,9 +235,9 @@ def _motion(motion: Motion | None, limits: Limits) -> Iterator[Check]:
         message = f"{max(motion.flicker, 0):.3%} of the answer flickers from frame to frame beyond the reference's"
         yield Check.of("max_flicker", motion.flicker <= limit, f"{message} (the limit is {limit:.3%})")
     if motion is not None:
-        # Where nothing moves, noise makes half of the frames look late.
+        # Where nothing moves, noise makes at most half of the frames look late.
         decided = motion.late_frames + motion.timely_frames
-        by_chance = math.floor(decided / 2 + _CHANCE_DEVIATIONS * math.sqrt(decided) / 2)
+        by_chance = max(math.floor(decided / 2 + _LATE_DEVIATIONS * math.sqrt(decided) / 2), _LATE_BY_CHANCE)
         limit = limits.values.get("max_late_frames", by_chance)
         late = f"{motion.late_frames} of {decided} answers are one frame late"
         message = f"{late}: nearer to the reference's for the frame before"

@@ -8,7 +8,7 @@ from ads.heads.accuracy import Metric
 from ads.heads.comparison import Sureness
 from ads.heads.scoring import Scoring
 from ads.measure.budget import OTHERS, drop_keys
-from ads.measure.figures import HeadFigures
+from ads.measure.figures import HeadFigures, judged_offsets
 from ads.spec.origin import Budget, Stray
 from ads.spec.precision import Span
 
@@ -35,8 +35,8 @@ REFERENCE_KEYS = (
 _TOLERANCES = {
     "margin": ("sure_margin", 1.5),
     "area": ("min_object_area", 4),
-    "changed": ("min_agreement", 12),
-    "frame_changed": ("min_frame_agreement", 12),
+    "changed": ("min_agreement", 18),
+    "frame_changed": ("min_frame_agreement", 18),
     "sure_changed": ("min_sure_agreement", 25),
     "sure_frame_changed": ("min_sure_frame_agreement", 25),
     "shift": ("max_shift", 2),
@@ -135,7 +135,7 @@ def stray_of(figures: HeadFigures, scoring: Scoring, margin: float | None) -> St
                 classes[name] = round(1 - float(iou), 6)
     if figures.objects is not None:
         found["area"] = max((each.area for each in figures.objects.listed if each.is_sure), default=0.0)
-    for name, offset in figures.offsets.items():
+    for name, _, offset in judged_offsets(figures.offsets, scoring.min_offsets_of_a_class):
         figure = "shift" if name in ("across", "down") else name
         found[figure] = max(abs(offset.mean), found.get(figure, 0.0))
     if figures.motion is not None and figures.motion.flicker is not None:

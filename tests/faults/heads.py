@@ -143,7 +143,7 @@ class Masks:
 
 class Boxes:
     name = "boxes"
-    size_that_matters = 0.7
+    size_that_matters = 0.68
     person = "person"
 
     def __init__(self, answers, fp32_answers):

@@ -255,7 +255,7 @@ class Kind:
     """The file stays sound, and only the runtime "faulty" has the fault."""
 
 
-_OBJECT = (0.005, 0.7)  # A share of the frame; a box's score.
+_OBJECT = (0.005, 0.68)  # A share of the frame; a box's score.
 _MOVE = (2, 0.1)  # Pixels; a share of the box.
 
 KINDS = {

@@ -67,3 +67,9 @@ def test_the_subfolders_of_unlabelled_frames_are_slices(tmp_path):
         write_image(tmp_path / folder / "0001.png", FRAME)
     assert [sample.folder for sample in open_frames(tmp_path)] == ["day", "night"]
     assert [sample.folder for sample in open_frames(tmp_path / "day")] == [None]
+
+
+def test_a_column_of_yes_and_no_is_one_slice_named_by_its_heading(tmp_path):
+    path = tmp_path / "slices.csv"
+    path.write_text("image_name,weather,lit\na.png,rain,Yes\nb.png,fog,no\n")
+    assert dict(read_slices(path).table) == {("", "a"): ["rain", "lit"], ("", "b"): ["fog"]}

@@ -1,5 +1,6 @@
 """Finds the boxes that are lost or made up against a reference, and how those that both sides have differ."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,7 +43,7 @@ def is_emptied(expected: Boxes, answer: Boxes, excused: NDArray[np.bool_]) -> bo
     return not len(answer) and int(np.count_nonzero(~excused)) >= _SEVERAL
 
 
-def box_offsets(expected: Boxes, answer: Boxes) -> dict[str, tuple[int, int]]:
+def box_offsets(expected: Boxes, answer: Boxes, names: Sequence[str]) -> dict[str, tuple[int, int]]:
     """Sum how each reference box's partner differs: its centre in box sides, its size and score in logarithms."""
     if not len(expected) or not len(answer):
         return {}
@@ -59,6 +60,8 @@ def box_offsets(expected: Boxes, answer: Boxes) -> dict[str, tuple[int, int]]:
         "size": np.log(ours.areas.clip(min=_EPSILON) / theirs.areas) / 2,
         "score": np.log(ours.scores / theirs.scores),
     }
+    for class_id in np.unique(theirs.class_ids):
+        errors[f"size.{names[class_id]}"] = errors["size"][theirs.class_ids == class_id]
     return {name: (int(np.round(each * FIXED_POINT).sum()), len(each)) for name, each in errors.items()}
 
 

@@ -111,7 +111,7 @@ class BoxScoring(Scoring):
             changed_margins=np.bincount(
                 margin_levels(np.append(lost_margins, phantom_margins)), minlength=MARGIN_LEVELS
             ),
-            offsets=objects.box_offsets(expected, answer),
+            offsets=objects.box_offsets(expected, answer, self._labels.names),
             is_emptied=objects.is_emptied(expected, answer, at_threshold),
         )
 

@@ -106,12 +106,27 @@ def labelled_regions(truth: Mask, mask: Mask, class_map: ClassMap, object_ids: S
     return found
 
 
-def edge_offsets(expected: Mask, mask: Mask) -> dict[str, tuple[int, int]]:
-    """Count the reference's edges that moved forward, less those that moved back. Noise moves as many each way."""
+def edge_offsets(
+    expected: Mask, mask: Mask, names: Sequence[str], object_ids: Sequence[int]
+) -> dict[str, tuple[int, int]]:
+    """Count the reference's edges that moved forward, less those that moved back. Noise moves as many each way.
+
+    For the size of each class of objects, count those that moved outwards, less those that moved inwards.
+    """
     offsets = {}
+    grown = np.zeros(len(names))
+    edge_counts = np.zeros(len(names))
     for name, before, after in (("across", np.s_[:, :-1], np.s_[:, 1:]), ("down", np.s_[:-1], np.s_[1:])):
-        edges = expected[before] != expected[after]
-        forward = np.count_nonzero(edges & (mask[after] == expected[before]))
-        back = np.count_nonzero(edges & (mask[before] == expected[after]))
-        offsets[name] = int(forward - back) * FIXED_POINT, int(np.count_nonzero(edges))
+        edges = np.unravel_index(np.flatnonzero(expected[before] != expected[after]), expected[before].shape)
+        first = expected[before][edges]
+        second = expected[after][edges]
+        ours_before = mask[before][edges]
+        ours_after = mask[after][edges]
+        moves = (ours_after == first).astype(int) - (ours_before == second)
+        offsets[name] = int(moves.sum()) * FIXED_POINT, len(moves)
+        for class_ids, inside, outside in ((first, ours_before, ours_after), (second, ours_after, ours_before)):
+            grown += np.bincount(class_ids, (outside == class_ids).astype(int) - (inside != class_ids), len(names))
+        edge_counts += np.bincount(np.append(first, second), minlength=len(names))
+    for class_id in object_ids:
+        offsets[f"size.{names[class_id]}"] = int(grown[class_id]) * FIXED_POINT, int(edge_counts[class_id])
     return offsets

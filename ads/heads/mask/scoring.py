@@ -43,6 +43,9 @@ _CLOSE_CALL = 0.5  # Between the two best logits: odds of about 62 to 38.
 _MIN_DIFFERING_IN_FLOAT = 100  # Rounding that moves one pooling winner moves a few dozen pixels.
 _MIN_VISIBLE_SHARE = 0.001
 _SURE_AREA_WITHOUT_MARGINS = 0.005
+_USUAL_NOISE = 0.032
+_MAX_NOISE_FACTOR = 3
+_MAX_NOISE_AREA_FACTOR = 2
 _SCENERY_MARGIN_FACTOR = 1.7
 _SCENERY_AREA_FACTORS = {"phantom": 1.75, "changed": 4.0}
 
@@ -60,6 +63,7 @@ class MaskAnswer:
 
 class MaskScoring(Scoring):
     metric = IOU
+    min_offsets_of_a_class = 2000  # The edges of one object move together, so a class needs those of many.
 
     def __init__(self, labels: Labels, card: Card, scenery: Sequence[str] | None, precision: Precision) -> None:
         super().__init__(precision)
@@ -105,7 +109,7 @@ class MaskScoring(Scoring):
         if expected.runner_up is not None:
             ties = count(expected.mask, answer.mask, answer.mask == expected.runner_up)
             beyond_ties = exact - ties + np.diag(ties.sum(axis=1))
-        offsets = objects.edge_offsets(expected.mask, answer.mask)
+        offsets = objects.edge_offsets(expected.mask, answer.mask, names, self._object_ids)
         if expected.confidence and answer.confidence is not None:
             ratio = max(answer.confidence / expected.confidence, MIN_PROBABILITY)
             offsets["score"] = round(math.log(ratio) * FIXED_POINT), 1
@@ -118,6 +122,8 @@ class MaskScoring(Scoring):
         )
         if expected.margins is None:
             return found
+        if self.precision.is_quantised:
+            sureness = _in_this_frame(sureness, expected.margins[changed], changed.size)
         is_sure = expected.margins >= margin_levels(sureness.margin)
         sure = self._sure_changes(expected.mask, answer.mask, expected.margins * changed, sureness)
         return replace(
@@ -136,7 +142,7 @@ class MaskScoring(Scoring):
         """
 
         def patches(margin: float) -> list[Mismatch]:
-            changed = changed_margins >= max(margin_levels(margin), 1)
+            changed = changed_margins >= max(int(margin_levels(margin)), 1)
             names = self._labels.names
             return objects.sure_changes(expected, mask, changed, names, self._object_ids, sureness.min_area)
 
@@ -211,6 +217,16 @@ class MaskScoring(Scoring):
 
     def shares(self, logits: NDArray[np.float32]) -> NDArray[np.float32]:
         return softmax(without_padding(logits, self._spec)).reshape(len(self._labels), -1)
+
+
+def _in_this_frame(sureness: Sureness, changed_margins: NDArray[np.uint8], pixels: int) -> Sureness:
+    """On a scene unlike those of its calibration, sound INT8 is noisier all over, so ask for a higher margin there.
+
+    The noise is told from the close calls that changed. A fault in one object adds few of those.
+    """
+    noise = np.count_nonzero(changed_margins < margin_levels(sureness.margin)) / pixels
+    factor = min(max(float(noise) / _USUAL_NOISE, 1), _MAX_NOISE_FACTOR)
+    return Sureness(sureness.margin * factor, sureness.min_area * min(factor, _MAX_NOISE_AREA_FACTOR))
 
 
 def _two_best(probabilities: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
