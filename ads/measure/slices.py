@@ -55,13 +55,17 @@ def read_slices(path: Path | None) -> Slices:
     delimiter = max(",;\t", key=lambda each: sum(each in line for line in lines))
     table: dict[tuple[str, str], list[str]] = defaultdict(list)
     headings: list[str] = []
+    frame_column = 0
     for number, row in enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)):
-        frame, *cells = [cell.strip() for cell in row]
-        if not table and number < 2 and not any(cells):  # A title.
+        cells = [cell.strip() for cell in row]
+        if not table and number < 2 and not any(cells[1:]):  # A title.
             continue
-        if not table and _HEADING.fullmatch(frame):
-            headings = cells
+        frame_headings = [place for place, cell in enumerate(cells) if _HEADING.fullmatch(cell)]
+        if not table and not headings and frame_headings:
+            frame_column = frame_headings[0]
+            headings = cells[:frame_column] + cells[frame_column + 1 :]
             continue
+        frame = cells.pop(frame_column) if frame_column < len(cells) else ""
         if not frame or not (any(cells) or headings):
             raise InputError(
                 f"{path}: {delimiter.join(row)!r} is no frame with a slice. Write, for example, 0001.png,rain"

@@ -48,7 +48,9 @@ def test_each_failed_check_of_objects_leads_to_a_picture_on_the_page(reports):
     page = (reports / "r.html").read_text()
     links, anchors = links_and_anchors(page)
     assert links and links <= set(anchors) and len(anchors) == len(set(anchors))
-    about_objects = [item for item in re.findall(r"<li>.*</li>", page) if "where the reference is sure, and" in item]
+    about_objects = [
+        item for item in re.findall(r"<li>.*</li>", page) if "where the reference is sure (the limit" in item
+    ]
     assert about_objects and all('href="#exhibit-' in item for item in about_objects)
 
 

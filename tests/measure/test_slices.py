@@ -73,3 +73,9 @@ def test_a_column_of_yes_and_no_is_one_slice_named_by_its_heading(tmp_path):
     path = tmp_path / "slices.csv"
     path.write_text("image_name,weather,lit\na.png,rain,Yes\nb.png,fog,no\n")
     assert dict(read_slices(path).table) == {("", "a"): ["rain", "lit"], ("", "b"): ["fog"]}
+
+
+def test_the_headings_say_which_column_has_the_frames(tmp_path):
+    path = tmp_path / "slices.csv"
+    path.write_text("slice,frame\nrain,a.png\n")
+    assert dict(read_slices(path).table) == {("", "a"): ["rain"]}
