@@ -1,15 +1,19 @@
 """Compares two runs of a network layer by layer, and finds where they first part."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ads.graph.taps import LayerSample
 from ads.spec.precision import Precision
+
+if TYPE_CHECKING:
+    from ads.graph.taps import LayerSample
 
 _MOVED = 0.1  # A cell has moved if it differs by this share of the usual size of a value.
 

@@ -20,6 +20,7 @@ _NAMED_IN_A_MESSAGE = 3
 _CHANCE_DEVIATIONS = 3
 _LATE_DEVIATIONS = 1.5  # Fewer, since a sound answer shares its own frame's noise with the reference's.
 _LATE_BY_CHANCE = 6
+_MIN_SCORES = 8  # Sound INT8 can double one box's score, so a frame is judged by itself only if it has this many.
 _OFFSET_WORDS = {
     "across": ("shifted right", "shifted left"),
     "down": ("shifted down", "shifted up"),
@@ -205,7 +206,8 @@ def _offsets(offsets: Mapping[str, Offset], unit: str, scoring: Scoring, limits:
             subject = f"the objects of the class {class_name}" if class_name else f"the {unit}"
             frame = offset.worst_frame
             overall.append(_OffsetError(subject, measure, offset.mean, _with_chance(limit, offset.count), frame))
-            if not class_name:
+            is_noise = scoring.precision.is_quantised and measure == "score" and offset.worst_frame_count < _MIN_SCORES
+            if not class_name and not is_noise:
                 allowed = _with_chance(2 * limit, offset.worst_frame_count)
                 in_one_frame.append(
                     _OffsetError(subject, measure, offset.worst_frame_mean, allowed, frame, f" in {frame}")

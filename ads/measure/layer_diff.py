@@ -1,14 +1,15 @@
 """Runs one frame through two sides, and finds the layer where they part."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ads.artifact.model_file import VARIANTS, ModelFile
 from ads.artifact.tensors import Outputs
 from ads.base.errors import InputError
-from ads.graph.taps import LayerSample, sample_layers
 from ads.heads.head import RunOptions
 from ads.heads.registry import heads_of
 from ads.imaging.images import Frame, fit_frame
@@ -20,6 +21,9 @@ from ads.runtimes.source_graph import in_layout, is_adopted, open_graph, to_pixe
 from ads.serve.loading import open_model
 from ads.serve.model import Model
 from ads.spec.precision import Precision, effective_precision
+
+if TYPE_CHECKING:
+    from ads.graph.taps import LayerSample
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,9 @@ def _sample_graph(
     settings: Settings,
     *inputs: Any,
 ) -> list[LayerSample]:
+    # Most runs never look at a layer, and the library that edits graphs is slow to import.
+    from ads.graph.taps import sample_layers
+
     def run(content: bytes) -> Outputs:
         with closing(open_adapter(replace(file, content=content), settings)) as adapter:
             return adapter.run(*inputs)
