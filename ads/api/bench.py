@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
+from ads.api.report_paths import require_report_paths
 from ads.artifact.folder import read_variant
 from ads.base import files
-from ads.base.arguments import PathLike, as_list, as_path, option, optional_path
-from ads.base.errors import InputError
+from ads.base.arguments import PathLike, as_list, as_path, optional_path
 from ads.base.progress import Progress, silent
 from ads.bench import diff, harness
 from ads.bench.diff import Diff
@@ -114,7 +113,7 @@ def bench_model(
     json_path = optional_path("json", json)
     html_path = optional_path("html", html)
     junit_path = optional_path("junit", junit)
-    _require_report_paths({".json": json_path, ".html": html_path, ".xml": junit_path}, request.baseline)
+    require_report_paths(json=json_path, html=html_path, junit=junit_path, baseline=request.baseline)
     run = harness.bench(make_plan(request), progress or silent)
     if json_path is not None:
         files.write_json(json_path, run.report)
@@ -123,16 +122,6 @@ def bench_model(
     if html_path is not None:
         write_html(run, html_path)
     return run.report
-
-
-def _require_report_paths(by_suffix: Mapping[str, Path | None], baseline: Path | None) -> None:
-    places = [path.resolve() for path in (*by_suffix.values(), baseline) if path is not None]
-    if len(set(places)) < len(places):
-        names = ", ".join(map(option, ("json", "html", "junit")))
-        raise InputError(f"Two of {names} and {option('baseline')} name one file. Give each its own.")
-    for suffix, path in by_suffix.items():
-        if path is not None:
-            files.require_report_path(path, suffix)
 
 
 def diff_model(

@@ -1,11 +1,11 @@
 """`ads.compare_models`."""
 
 import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
+from ads.api.report_paths import require_report_paths
 from ads.base import files
-from ads.base.arguments import PathLike, as_list, as_path, option, optional_path
+from ads.base.arguments import PathLike, as_list, as_path, optional_path
 from ads.base.errors import InputError
 from ads.base.progress import Progress, silent
 from ads.bench.request import BenchRequest
@@ -102,7 +102,7 @@ def compare_models(
     json_path = optional_path("json", json)
     html_path = optional_path("html", html)
     junit_path = optional_path("junit", junit)
-    _require_report_paths({".json": json_path, ".html": html_path, ".xml": junit_path})
+    require_report_paths(json=json_path, html=html_path, junit=junit_path)
     run = compare(paths, request, progress or silent)
     if json_path is not None:
         files.write_json(json_path, run.report)
@@ -111,13 +111,3 @@ def compare_models(
     if html_path is not None:
         write_html(run, html_path, pictures)
     return run.report
-
-
-def _require_report_paths(by_suffix: Mapping[str, Path | None]) -> None:
-    given = {suffix: path for suffix, path in by_suffix.items() if path is not None}
-    if len({path.resolve() for path in given.values()}) < len(given):
-        raise InputError(
-            f"Two of {', '.join(map(option, ('json', 'html', 'junit')))} name one file. Give each its own."
-        )
-    for suffix, path in given.items():
-        files.require_report_path(path, suffix)
