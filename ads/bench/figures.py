@@ -30,6 +30,7 @@ def accuracy_rows(heads: Sequence[HeadFigures]) -> list[TableRow]:
     if metric is not None:
         rows += _row(f"{metric.mean} drop from reference, points", heads, "accuracy_drop.overall", _points)
         rows += _row(f"{metric.mean} drop from baseline, points", heads, "baseline_drop.overall", _points)
+    rows += _row("drop from clear answers, points", heads, "stand_in_drop.overall", _points)
     for size in SIZES:
         recalls = [[sizes[size] for sizes in head.object_recall.values() if size in sizes] for head in heads]
         rows += _cells(f"{size} objects found", [each or None for each in recalls], found_of)

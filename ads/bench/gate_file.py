@@ -13,7 +13,7 @@ from ads.base.text import plain_name
 from ads.heads.accuracy import Metric
 from ads.measure.budget import OTHERS, class_table, drop_keys
 from ads.measure.checks import frame_limit_for
-from ads.measure.limits import BASELINE, REFERENCE_KEYS, SURENESS_KEYS, Limits
+from ads.measure.limits import BASELINE, REFERENCE_KEYS, STAND_IN, SURENESS_KEYS, Limits
 from ads.measure.slices import BRIGHTNESS
 from ads.spec.kinds import task_of
 
@@ -52,7 +52,7 @@ class GatedHead:
     @property
     def keys(self) -> list[str]:
         floors = [f"min_{member}" for member in (*self.metric.floors, *self.metric.class_floors, "class_recall")]
-        drops = [*drop_keys(self.metric), *drop_keys(self.metric, BASELINE)]
+        drops = [*drop_keys(self.metric), *drop_keys(self.metric, BASELINE), *drop_keys(self.metric, STAND_IN)]
         return [*REFERENCE_KEYS, *SURENESS_KEYS, "forgive_near_ties", *floors, *drops]
 
     def classes_for(self, key: str) -> Sequence[str]:

@@ -21,12 +21,12 @@ from ads.heads.head import Head
 from ads.heads.registry import heads_of
 from ads.heads.scoring import Scoring
 from ads.imaging.images import fit_frame, size_of
-from ads.measure.budget import Cost, check_budget, stand_in_cost
+from ads.measure.budget import Cost
 from ads.measure.checks import Check, misses
 from ads.measure.evaluate import WHOLE_SET, Evaluation
 from ads.measure.figures import HeadFigures
 from ads.measure.head_checks import check_against_reference, check_evidence, with_drop
-from ads.measure.limits import OBJECT_KEYS, Limits, default_limits, stray_of, without_figures_of, worst_stray
+from ads.measure.limits import OBJECT_KEYS, STAND_IN, Limits, default_limits, stray_of, without_figures_of, worst_stray
 from ads.measure.saved_answers import SavedAnswers
 from ads.measure.slice_checks import held_in_slice, slice_defaults
 from ads.measure.workload import Workload
@@ -90,10 +90,12 @@ class Judge:
         margins = {name: Stray({"margin": margin, "area": 0.0}) for name, margin in verdict.changed_margins.items()}
         sureness = {name: limits.sureness for name, limits in self._limits(file, margins).items()}
         measured = [self._measure(file, each, sureness, "Measuring how far it strays") for each in exact_runtimes(file)]
+        ceilings = self._limits(file, {})
         strays = {}
         for name, scoring in self._scorings(file).items():
             margin = verdict.changed_margins.get(name)
-            stray = worst_stray([stray_of(figures[WHOLE_SET][name], scoring, margin) for figures in measured])
+            wholes = [with_drop(figures[WHOLE_SET][name], scoring, ceilings[name]) for figures in measured]
+            stray = worst_stray([stray_of(whole, scoring, margin) for whole in wholes])
             limits = default_limits(scoring, self.budgets[name], stray)
             checks = [check for figures in measured for check in _checks(figures, name, scoring, limits)]
             # Objects were counted down to a smaller area than the limits will have, so that their largest shows.
@@ -108,8 +110,12 @@ class Judge:
         return {name: head.scoring(precision) for name, head in heads_of(file.card).items()}
 
     def _limits(self, file: ModelFile, strays: Mapping[str, Stray]) -> dict[str, Limits]:
-        scorings = self._scorings(file)
-        return {name: default_limits(scorings[name], self.budgets[name], strays.get(name)) for name in scorings}
+        """These are the frames that the budget is met on, so it gets no room for other scenes."""
+        limits = {}
+        for name, scoring in self._scorings(file).items():
+            defaults = default_limits(scoring, self.budgets[name], strays.get(name))
+            limits[name] = defaults.with_budget(self.budgets[name], scoring.metric, STAND_IN)
+        return limits
 
     def _measure(
         self, file: ModelFile, runtime: Runtime, sureness: Mapping[str, Sureness], stage: str
@@ -131,13 +137,10 @@ class Judge:
             evidence = [check.about(head) for check in check_evidence(figures, scoring)]
             self.waived.update(waived_or_raise(evidence, self.waivers, file.path))
             self._require_budgeted_classes(head, figures)
-            found = _checks(measured, name, scoring, limits[name])
-            if figures.accuracy_drop is not None:
-                costs[name] = figures.accuracy_drop
-            elif figures.stand_in_accuracy is not None:
-                costs[name] = stand_in_cost(figures.stand_in_accuracy, self.budgets[name])
-                found += check_budget(costs[name], self.budgets[name], scoring.metric, "FP32")
-            checks += [check.about(head) for check in found]
+            cost = figures.accuracy_drop or figures.stand_in_drop
+            if cost is not None:
+                costs[name] = cost
+            checks += [check.about(head) for check in _checks(measured, name, scoring, limits[name])]
             if figures.objects is not None and figures.objects.changed_margin is not None:
                 margins[name] = figures.objects.changed_margin
         share = max((cost.share_of(self.budgets[name]) for name, cost in costs.items()), default=0.0)

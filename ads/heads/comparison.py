@@ -60,6 +60,12 @@ class Mismatch:
     frame: str = ""
     frame_index: int = 0
 
+    def touches(self, other: "Mismatch") -> bool:
+        """Whether the two are of one type and class, and their boxes overlap."""
+        left, top = np.maximum(self.box_xyxy, other.box_xyxy)[:2]
+        right, bottom = np.minimum(self.box_xyxy, other.box_xyxy)[2:]
+        return (self.type, self.class_name) == (other.type, other.class_name) and bool(left < right and top < bottom)
+
     def in_words(self) -> str:
         left, top, _, _ = self.box_xyxy
         place = f"{self.area:.2%} of {self.frame} at x={left}, y={top}"

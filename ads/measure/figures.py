@@ -78,6 +78,8 @@ class HeadFigures:
     """For a lossy file on frames without labels: against what the reference is fairly sure of."""
     accuracy_drop: Cost | None = None
     """Against the reference."""
+    stand_in_drop: Cost | None = None
+    """What `stand_in_accuracy` falls short of the reference's own."""
     baseline_drop: Cost | None = None
     object_recall: dict[str, dict[str, Recall]] = field(default_factory=dict)
     """By class and by size."""

@@ -9,10 +9,10 @@ from ads.base.text import counted, percent, some_of
 from ads.heads.accuracy import Metric
 from ads.heads.parity import Parity
 from ads.heads.scoring import Scoring
-from ads.measure.budget import Cost, check_budget, cost_of, drop_keys
+from ads.measure.budget import Cost, check_budget, cost_of, drop_keys, stand_in_cost
 from ads.measure.checks import ENOUGH_FRAMES, VARIED_REFERENCE, Check, check_parity
 from ads.measure.figures import HeadFigures, Motion, Objects, Offset, Recall, judged_offsets
-from ads.measure.limits import MIN_LOSSY_FRAMES, OBJECT_KEYS, OFFSET_KEYS, REFERENCE_KEYS, SURE_KEYS, Limits
+from ads.measure.limits import MIN_LOSSY_FRAMES, OBJECT_KEYS, OFFSET_KEYS, REFERENCE_KEYS, STAND_IN, SURE_KEYS, Limits
 from ads.spec.precision import FP32
 
 _LOST_BELOW = 0.1
@@ -21,6 +21,7 @@ _CHANCE_DEVIATIONS = 3
 _LATE_DEVIATIONS = 1.5  # Fewer, since a sound answer shares its own frame's noise with the reference's.
 _LATE_BY_CHANCE = 6
 _MIN_SCORES = 8  # Sound INT8 can double one box's score, so a frame is judged by itself only if it has this many.
+_NO_MARGINS = "there is no reference with margins. Save it again, or use the source"
 _OFFSET_WORDS = {
     "across": ("shifted right", "shifted left"),
     "down": ("shifted down", "shifted up"),
@@ -46,7 +47,10 @@ def no_reference() -> str:
 
 
 def with_drop(figures: HeadFigures, scoring: Scoring, limits: Limits) -> HeadFigures:
-    """Add what the head loses against the reference, on its labels."""
+    """Add what the head loses against the reference: on its labels, or else on the reference's clear answers."""
+    if figures.stand_in_accuracy is not None:
+        budget = limits.budget(scoring.metric, STAND_IN)
+        figures = replace(figures, stand_in_drop=stand_in_cost(figures.stand_in_accuracy, budget))
     if figures.reference_accuracy is None or figures.accuracy is None:
         return figures
     drop = cost_of(figures.reference_accuracy, figures.accuracy, limits.budget(scoring.metric))
@@ -90,6 +94,10 @@ def check_against_reference(figures: HeadFigures, scoring: Scoring, limits: Limi
         checks += unchecked(drop_keys(scoring.metric), limits, no_reference())
     else:
         checks += check_drop(figures.accuracy_drop, scoring.metric, limits, "FP32")
+    if figures.stand_in_drop is not None:
+        checks += check_drop(figures.stand_in_drop, scoring.metric, limits, "FP32's clear answers", STAND_IN)
+    elif figures.accuracy is None and scoring.precision is not FP32:
+        checks += unchecked(drop_keys(scoring.metric, STAND_IN), limits, _NO_MARGINS)
     return checks
 
 
@@ -117,7 +125,7 @@ def _parity(figures: HeadFigures, parity: Parity, scoring: Scoring, limits: Limi
 
 def _sure_parity(parity: Parity | None, scoring: Scoring, limits: Limits) -> list[Check]:
     if parity is None:
-        return unchecked(SURE_KEYS, limits, "this reference has no margins. Save it again, or use the source")
+        return unchecked(SURE_KEYS, limits, _NO_MARGINS)
     values = limits.values
     overall_key, frame_key, class_key = SURE_KEYS
     found = check_parity(parity, values.get(overall_key, 0.0), values.get(frame_key, 0.0), sure=True)

@@ -13,6 +13,7 @@ from ads.spec.origin import Budget, Stray
 from ads.spec.precision import Span
 
 BASELINE = "max_baseline"
+STAND_IN = "max_stand_in"
 MIN_LOSSY_FRAMES = 16
 
 PARITY_KEYS = ("min_agreement", "min_frame_agreement", "min_class_agreement")
@@ -45,6 +46,8 @@ _TOLERANCES = {
     "flicker": ("max_flicker", 4),
 }
 _CLASS_ROOM = 25
+_STAND_IN_ROOM = 12
+_STAND_IN_CLASS_FACTOR = 2.5
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,11 @@ class Limits:
         mean_key, class_key = drop_keys(metric, prefix)
         classes = {name: points / 100 for name, points in self.values[class_key].items()}
         return Budget(self.values[mean_key] / 100, classes.pop(OTHERS), classes)
+
+    def with_budget(self, budget: Budget, metric: Metric, prefix: str = "max") -> "Limits":
+        mean_key, class_key = drop_keys(metric, prefix)
+        classes = {name: 100 * drop for name, drop in {OTHERS: budget.each_class, **budget.classes}.items()}
+        return replace(self, values={**self.values, mean_key: 100 * budget.overall, class_key: classes})
 
     def with_table(self, table: Mapping[str, Any], replaces_named: bool = False) -> "Limits":
         """A limit for every class replaces the defaults' named classes, and with `replaces_named` the file's too."""
@@ -96,11 +104,7 @@ def default_limits(scoring: Scoring, budget: Budget | None = None, stray: Stray 
         "max_emptied_frames": 0,
         **dict.fromkeys(OBJECT_KEYS.values(), 0),
     }
-    for prefix, each in (("max", budget), (BASELINE, Budget())):
-        mean_key, class_key = drop_keys(scoring.metric, prefix)
-        values[mean_key] = 100 * each.overall
-        values[class_key] = {name: 100 * drop for name, drop in {OTHERS: each.each_class, **each.classes}.items()}
-
+    budgets = {"max": budget, BASELINE: Budget(), STAND_IN: budget}
     widening = max(1.0, budget.overall / Budget.overall)
 
     def tolerance(span: Span, measured: float | None, room: float) -> float:
@@ -116,8 +120,14 @@ def default_limits(scoring: Scoring, budget: Budget | None = None, stray: Stray 
             measured = {OTHERS: None, **(stray.classes if stray else {})}
             table = {name: max(1 - tolerance(span, share, _CLASS_ROOM), 0.0) for name, share in measured.items()}
             values["min_sure_class_agreement"] = table
+        elif figure == "stand_in_drop":
+            allowed = tolerance(span, stray.figures.get(figure) if stray else None, _STAND_IN_ROOM)
+            budgets[STAND_IN] = Budget(allowed, _STAND_IN_CLASS_FACTOR * allowed)
     values["min_class_agreement"] = {OTHERS: parity.each_class / widening}
-    return Limits(values)
+    limits = Limits(values)
+    for prefix, each in budgets.items():
+        limits = limits.with_budget(each, scoring.metric, prefix)
+    return limits
 
 
 def stray_of(figures: HeadFigures, scoring: Scoring, margin: float | None) -> Stray:
@@ -133,6 +143,8 @@ def stray_of(figures: HeadFigures, scoring: Scoring, margin: float | None) -> St
         for name, iou in sure.class_iou.items():
             if iou is not None and sure.class_pixels[name] >= scoring.metric.min_labels:
                 classes[name] = round(1 - float(iou), 6)
+    if figures.stand_in_drop is not None:
+        found["stand_in_drop"] = figures.stand_in_drop.overall
     if figures.objects is not None:
         found["area"] = max((each.area for each in figures.objects.listed if each.is_sure), default=0.0)
     for name, _, offset in judged_offsets(figures.offsets, scoring.min_offsets_of_a_class):
@@ -148,9 +160,8 @@ def without_figures_of(stray: Stray, failed_keys: Collection[str]) -> Stray:
     keys = set(failed_keys)
     if any(key.startswith((*SURE_KEYS, *SURENESS_KEYS)) for key in keys):
         keys.update(SURENESS_KEYS)
-    return replace(
-        stray, figures={name: each for name, each in stray.figures.items() if _TOLERANCES[name][0] not in keys}
-    )
+    left_out = {figure for figure, (key, _) in _TOLERANCES.items() if key in keys}
+    return replace(stray, figures={name: each for name, each in stray.figures.items() if name not in left_out})
 
 
 def worst_stray(strays: Sequence[Stray]) -> Stray:

@@ -88,6 +88,7 @@ INT8 = Precision(
         "size": Span(0.85, 0.85),
         "score": Span(0.05, 0.1),
         "flicker": Span(0.02, 0.1),
+        "stand_in_drop": Span(0.1, 0.35),
     },
     object_tolerances={
         "margin": Span(1.2, 1.8),
@@ -97,6 +98,7 @@ INT8 = Precision(
         "size": Span(0.05, 0.1),
         "score": Span(0.1, 0.2),
         "flicker": Span(0.3, 0.5),
+        "stand_in_drop": Span(0.25, 0.35),
     },
     object_overlap=0.5,
     score_tolerance=0.5,

@@ -1,5 +1,7 @@
 """Export judges a lossy file as the gate does, and writes nothing where the frames cannot tell."""
 
+import shutil
+
 import onnx
 import pytest
 
@@ -69,3 +71,25 @@ def test_the_card_keeps_how_far_int8_strayed_and_the_gate_holds_it_to_that(quant
     (message,) = (check.message for check in report.results[0].checks if check.name == "min_agreement")
     assert f"at least {limit:.3%}" in message
     assert limit > default_limits(scoring, at_export.budget).values["min_agreement"]
+
+
+def test_without_labels_export_and_the_gate_find_the_same_drop(quantised, scenes, tmp_path):
+    frames = shutil.copytree(scenes / "train", tmp_path / "frames")
+    ads.export_model(
+        quantised[0] / "reference.safetensors",
+        tmp_path / "out",
+        data=frames,
+        int8=True,
+        max_miou_drop=20,
+        max_class_drop=50,
+    )
+    path = tmp_path / "out/int8.onnx"
+    drop = ModelFile.read(path).card.quantisation.heads["mask"].drop
+    for calibrated_on in sorted(frames.iterdir())[::2]:
+        calibrated_on.unlink()
+
+    gate = tmp_path / "gate.toml"
+    gate.write_text(f"max_stand_in_miou_drop_points = {100 * drop * 0.9}")
+    report = ads.bench_model(path, data=frames, runtime=ONNX_RUNTIMES, gate=gate)
+    assert 0 < drop == pytest.approx(max(result.stand_in_drop.overall for result in report.results), abs=1e-4)
+    assert report.exit_code == 1 and "clear answers" in report.reasons()[0]

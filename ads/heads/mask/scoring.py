@@ -42,7 +42,7 @@ _NEAR_TIE = 1e-3
 _CLOSE_CALL = 0.5  # Between the two best logits: odds of about 62 to 38.
 _MIN_DIFFERING_IN_FLOAT = 100  # Rounding that moves one pooling winner moves a few dozen pixels.
 _MIN_VISIBLE_SHARE = 0.001
-_SURE_AREA_WITHOUT_MARGINS = 0.005
+_LARGE_OBJECT_AREA = 0.005
 _USUAL_NOISE = 0.032
 _MAX_NOISE_FACTOR = 3
 _MAX_NOISE_AREA_FACTOR = 2
@@ -115,17 +115,22 @@ class MaskScoring(Scoring):
             offsets["score"] = round(math.log(ratio) * FIXED_POINT), 1
 
         # With no margins, only the size of a whole object says that the reference was sure of it.
-        sure_area = _SURE_AREA_WITHOUT_MARGINS if self.precision.is_quantised else 3 * sureness.min_area
+        sure_area = _LARGE_OBJECT_AREA if self.precision.is_quantised else 3 * sureness.min_area
         whole = objects.lone_objects(expected.mask, answer.mask, exact, names, self._object_ids, sure_area)
         found = FrameComparison(
             exact, beyond_ties, None, whole, [(each.type, each.class_name) for each in whole], None, offsets
         )
         if expected.margins is None:
             return found
+        here = sureness
         if self.precision.is_quantised:
-            sureness = _in_this_frame(sureness, expected.margins[changed], changed.size)
-        is_sure = expected.margins >= margin_levels(sureness.margin)
-        sure = self._sure_changes(expected.mask, answer.mask, expected.margins * changed, sureness)
+            here = _in_this_frame(sureness, expected.margins[changed], changed.size)
+        is_sure = expected.margins >= margin_levels(here.margin)
+        changed_margins = expected.margins * changed
+        sure = self._sure_changes(expected.mask, answer.mask, changed_margins, here)
+        if here != sureness:
+            losses = self._sure_changes(expected.mask, answer.mask, changed_margins, sureness)
+            sure += [each for each in _large_losses(losses, whole) if not any(map(each.touches, sure))]
         return replace(
             found,
             sure=count(expected.mask, answer.mask, is_sure),
@@ -227,6 +232,13 @@ def _in_this_frame(sureness: Sureness, changed_margins: NDArray[np.uint8], pixel
     noise = np.count_nonzero(changed_margins < margin_levels(sureness.margin)) / pixels
     factor = min(max(float(noise) / _USUAL_NOISE, 1), _MAX_NOISE_FACTOR)
     return Sureness(sureness.margin * factor, sureness.min_area * min(factor, _MAX_NOISE_AREA_FACTOR))
+
+
+def _large_losses(patches: Sequence[Mismatch], whole_objects: Sequence[Mismatch]) -> list[Mismatch]:
+    """Return the lost patches that no noise excuses: the large ones, and those of a large object that has vanished."""
+    vanished = [each for each in whole_objects if each.type == "lost" and each.area >= _LARGE_OBJECT_AREA]
+    lost = [each for each in patches if each.type == "lost"]
+    return [each for each in lost if each.area >= _LARGE_OBJECT_AREA or any(map(each.touches, vanished))]
 
 
 def _two_best(probabilities: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
