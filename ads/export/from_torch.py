@@ -7,13 +7,15 @@ import numpy as np
 import onnx_ir as ir
 import onnxscript
 import torch
+from numpy.typing import NDArray
 from onnx.defs import OpSchema
 from onnxscript import opset18 as op
 from torch import Tensor, nn
 
 from ads.base.arguments import option
 from ads.base.errors import InputError, first_line
-from ads.graph.builder import OPSET, tidy
+from ads.graph.builder import OPSET
+from ads.graph.lowering.portable import make_portable
 from ads.graph.rewrites.unpooling import DOMAIN, UNPOOL
 from ads.system.quiet import quietly
 
@@ -37,6 +39,7 @@ def to_onnx(network: nn.Module, example: Tensor) -> ir.Model:
     translations: dict[Any, Any] = {
         torch.ops.aten.max_pool2d_with_indices.default: _max_pool,
         torch.ops.aten.max_unpool2d.default: _max_unpool,
+        torch.ops.aten.adaptive_max_pool2d.default: _adaptive_max_pool,
     }
     try:
         with quietly():
@@ -54,7 +57,7 @@ def to_onnx(network: nn.Module, example: Tensor) -> ir.Model:
             f"({first_line(error.__cause__ or error)}). Try another {option('size')}."
         ) from error
     assert program is not None
-    tidy(program.model)
+    make_portable(program.model)
     return program.model
 
 
@@ -77,11 +80,33 @@ def _max_pool(  # type: ignore[no-untyped-def]  # The exporter reads unannotated
     # ONNX counts indices across the tensor, and torch within each plane.
     batch, channels, height, width = self.shape
     starts = np.arange(batch * channels, dtype=np.int64).reshape(batch, channels, 1, 1) * height * width
-    return pooled, op.Sub(indices, op.Constant(value=ir.tensor(starts)))  # type: ignore[type-var, arg-type]
+    return pooled, op.Sub(indices, _constant(starts))
 
 
 def _max_unpool(self, indices, output_size: Sequence[int]):  # type: ignore[no-untyped-def]
     return _UNPOOL_OP(self, indices, output_size=list(output_size))
+
+
+def _adaptive_max_pool(self, output_size: Sequence[int]):  # type: ignore[no-untyped-def]
+    """Gather the cells of each bin from the flattened plane, and take their maximum."""
+    *planes, height, width = self.shape
+    rows, columns = map(_cells_of_bins, (height, width), _pair(output_size))
+    cells = (rows[:, None, :, None] * width + columns[:, None]).reshape(len(rows), len(columns), -1)
+    bins = op.Gather(op.Reshape(self, _constant([*planes, -1])), _constant(cells), axis=len(planes))
+    bin_starts = np.arange(0, cells.size, cells.shape[2]).reshape(cells.shape[:2])
+    winners = op.Add(op.ArgMax(bins, axis=-1, keepdims=0), _constant(bin_starts))
+    return op.ReduceMax(bins, _constant([-1]), keepdims=0), op.Gather(_constant(cells.ravel()), winners)
+
+
+def _cells_of_bins(length: int, bins: int) -> NDArray[np.int64]:
+    """A bin that is shorter than the longest repeats its last cell."""
+    starts = np.arange(bins) * length // bins
+    ends = -(-np.arange(1, bins + 1) * length // bins)
+    return np.minimum(starts[:, None] + np.arange((ends - starts).max()), ends[:, None] - 1)
+
+
+def _constant(integers: Any) -> Any:
+    return op.Constant(value=ir.tensor(np.asarray(integers, np.int64)))  # type: ignore[arg-type]
 
 
 def _pair(sizes: Sequence[int] | int) -> list[int]:

@@ -13,17 +13,24 @@ IR_VERSION = 8
 
 
 class Builder:
-    """Adds nodes at the end of a graph. `tidy` puts them in order afterwards."""
+    """Adds nodes in a row after the node `after`, or else at the end of the graph, where `tidy` puts them in order."""
 
-    def __init__(self, graph: ir.Graph) -> None:
+    def __init__(self, graph: ir.Graph, after: ir.Node | None = None) -> None:
         self.graph = graph
+        self._last = after
+
+    def add(self, node: ir.Node) -> ir.Node:
+        if self._last is None:
+            self.graph.append(node)
+        else:
+            self.graph.insert_after(self._last, node)
+            self._last = node
+        return node
 
     def __call__(self, op_type: str, *inputs: Any, **attributes: Any) -> ir.Value:
         """Add a node and return its output. An input that is no `ir.Value` becomes a constant; integers are int64."""
         values = [item if item is None or isinstance(item, ir.Value) else self.constant(item) for item in inputs]
-        node = ir.node(op_type, values, attributes)
-        self.graph.append(node)
-        return node.outputs[0]
+        return self.add(ir.node(op_type, values, attributes)).outputs[0]
 
     def constant(self, array: Any) -> ir.Value:
         """Add a constant. It is a node until `tidy` lifts it, since an initialiser would need a unique name now."""
@@ -103,6 +110,11 @@ def input_of(node: ir.Node, index: int = 0) -> ir.Value:
     value = node.inputs[index]
     assert value is not None
     return value
+
+
+def inputs_of(node: ir.Node, count: int) -> list[Any]:
+    """Return a node's first `count` inputs, with None for those that it leaves out."""
+    return [*node.inputs, *[None] * count][:count]
 
 
 def producer_of(value: ir.Value) -> ir.Node:
