@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from ads.compare.report import Comparison
     from ads.datasets.summary import DatasetSummary
     from ads.export.outcome import Exported, VariantRefusedError
+    from ads.heads.boxes.decoders.decoder import Decoder
     from ads.heads.boxes.result import Detections
     from ads.heads.mask.regions import Region
     from ads.heads.mask.result import Segmentation
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from ads.serve.loading import load
     from ads.serve.model import Model
     from ads.serve.stream import Stream
+    from ads.spec.stated_input import StatedInput
 
 __all__ = [
     "AdsError",
@@ -46,6 +48,7 @@ __all__ = [
     "Comparison",
     "CouldNotTellError",
     "DatasetSummary",
+    "Decoder",
     "Demo",
     "Detections",
     "Diff",
@@ -63,6 +66,7 @@ __all__ = [
     "Results",
     "Segmentation",
     "SelfTestError",
+    "StatedInput",
     "Stream",
     "Trained",
     "UnavailableError",
@@ -108,6 +112,8 @@ _LAZY = {
     "DatasetSummary": "ads.datasets.summary",
     "Exported": "ads.export.outcome",
     "VariantRefusedError": "ads.export.outcome",
+    "Decoder": "ads.heads.boxes.decoders.decoder",
+    "StatedInput": "ads.spec.stated_input",
     "Detections": "ads.heads.boxes.result",
     "Region": "ads.heads.mask.regions",
     "Segmentation": "ads.heads.mask.result",

@@ -12,7 +12,9 @@ from ads.export import pipeline
 from ads.export.outcome import Exported, VariantRefusedError
 from ads.export.quantise.targets import TARGETS
 from ads.export.request import Request
+from ads.heads.boxes.decoders.registry import decoder_names
 from ads.spec.frame import SizeLike, optional_channels, optional_size
+from ads.spec.stated_input import CHANNEL_ORDERS, NORMALISATIONS
 from ads.system.installation import require_extra
 
 if TYPE_CHECKING:
@@ -26,9 +28,12 @@ def export_model(
     describe: PathLike | None = None,
     labels: PathLike | Sequence[str] | None = None,
     size: SizeLike | None = None,
+    normalisation: str | None = None,
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
-    channels: Literal["rgb", "bgr"] | None = None,
+    channels: Literal["rgb", "bgr", "grey"] | None = None,
+    decoder: str | None = None,
+    reference: "nn.Module | PathLike | None" = None,
     output_name: str | None = None,
     weights: PathLike | None = None,
     weights_key: str | None = None,
@@ -67,10 +72,14 @@ def export_model(
         describe: A TOML file that describes your own model's input and its heads. An argument wins over its key.
         labels: The classes of your own model, as names, a class file or a scheme. For a checkpoint, those of `data`.
         size: What the network sees, as (width, height). By default it is as trained, or as the first frame of `data`.
-        mean: For your own model, that of red, green and blue scaled to 0..1. By default, ImageNet's.
+        normalisation: A usual mean and std: "imagenet", "unit", "symmetric", "raw" or "caffe".
+        mean: For your own model, that of red, green and blue scaled to 0..1. It is needed unless the decoder or the
+            model's metadata gives it.
         std: Likewise.
-        channels: The order that your own model takes. By default, "rgb".
-        output_name: The output that holds the scores, where there are several.
+        channels: What your own model takes. It is needed likewise.
+        decoder: The family of your own detector: "yolov5", "yolov8", "yolox", "detr", "boxes", or a plug-in.
+        reference: For an ONNX file that is quantised already, the float model that it was made from.
+        output_name: The output that holds the scores, where there are several. Put commas between a detector's.
         weights: A state dict for the module, or Darknet's weights.
         weights_key: Which state dict, where a file holds several.
         model: The network of the zoo that a state dict fits.
@@ -92,7 +101,8 @@ def export_model(
         max_float_share: The share of the work that may stay in float. By default, 0.5.
         calibration_frames: How many frames to calibrate on. By default, 64.
         qat_minutes: Fine-tune for this long, if calibration misses the budget.
-        waive: The checks of FP16 and INT8 to go without, if they cannot be made: "enough_frames", "varied_reference".
+        waive: The checks to go without: "enough_frames" and "varied_reference" if they cannot be made, and
+            "normalisation" if another scores better than the one that you know to be right.
         tune: Time equivalent forms of the graph on this machine, and keep the fastest.
         runtime: What to tune for: "onnxruntime" or "openvino".
         threads: The threads to tune for. By default, the usable cores, up to 4.
@@ -105,7 +115,8 @@ def export_model(
     Raises:
         InputError: A file or an argument cannot be used.
         UnavailableError: A package that this needs is missing.
-        CheckFailedError: The FP32 file does not match the source, and nothing was written.
+        CheckFailedError: The FP32 file does not match the source, or its input is described wrongly. Nothing was
+            written.
         CouldNotTellError: These frames cannot show whether FP16 or INT8 is sound, and nothing was written.
         VariantRefusedError: FP16 or INT8 missed its limits. The other files were written.
     """
@@ -115,9 +126,12 @@ def export_model(
         describe=optional_path("describe", describe),
         labels=_given_labels(labels),
         size=optional_size(size),
+        normalisation=one_of(option("normalisation"), normalisation, NORMALISATIONS),
         mean=optional_channels(option("mean"), mean),
         std=optional_channels(option("std"), std),
-        channels=one_of(option("channels"), channels, ["rgb", "bgr"]),
+        channels=one_of(option("channels"), channels, CHANNEL_ORDERS),
+        decoder=one_of(option("decoder"), decoder, decoder_names()),
+        reference=reference,
         output_name=None if output_name is None else str(output_name),
         weights=optional_path("weights", weights),
         weights_key=weights_key,

@@ -96,7 +96,7 @@ def _card_in_words(card: Card) -> list[str]:
     lines = [
         f"It is the {card.variant} variant of {card.title}, in format {card.as_stored()['format']}.",
         f"It takes BGR frames of {spec.frame_size}. `predict` takes any size, which is {fitted}.",
-        f"The network's input has {spec.in_words()}.",
+        f"The network's input has {card.input_in_words}.",
     ]
     for name, head in heads.items():
         outputs = " and ".join(filter(None, head.head_card.outputs))

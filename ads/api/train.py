@@ -15,7 +15,7 @@ from ads.base.progress import Progress, silent
 from ads.datasets.label_choice import LabelChoice
 from ads.datasets.sources import open_dataset
 from ads.spec.card import Card
-from ads.spec.frame import Size, SizeLike, optional_channels, optional_size
+from ads.spec.frame import Size, SizeLike, optional_channels, optional_size, require_unit_scale
 from ads.system.installation import require_extra
 
 if TYPE_CHECKING:
@@ -129,6 +129,7 @@ def train_model(
     from ads.train.recipe import Recipe
     from ads.train.start import choose_start
 
+    require_unit_scale(optional_channels(option("mean"), mean), optional_channels(option("std"), std))
     recipe = Recipe(
         epochs=epochs,
         minutes=minutes,

@@ -78,6 +78,8 @@ def _what_it_answers(card: Card) -> object:
 
 
 def _source_of(file: ModelFile) -> Reference:
+    if file.card.source_sha256 is None:
+        return NoReference("another tool quantised this file, and its float model was not given to export")
     in_torch = registry.SOURCE_IN_TORCH
     as_graph = file.card.own is not None and file.factory is None
     if file.factory is not None:

@@ -105,7 +105,7 @@ def _measure(job: MeasureJob, progress: Progress) -> Measured:
         except SelfTestError as error:
             self_test_failure = str(error)
     integer_convolutions = None
-    if model.card.quantisation is not None and runtime.has_census(job.settings):
+    if model.card.variant == "int8" and runtime.has_census(job.settings):
         integer_convolutions = runtime.count_integer_convolutions(side.file)
     return Measured(
         model.in_use, side.precision.name, load_ms, measurement, memory_mb, integer_convolutions, self_test_failure

@@ -10,11 +10,11 @@ import ads
 from ads.base.errors import InputError
 from ads.cli.export_summary import show_export
 from ads.cli.options import (
+    CHANNELS,
     FILE,
     PATH,
     choice,
     labels_option,
-    mean_option,
     network_options_option,
     score_threshold_option,
     std_option,
@@ -82,10 +82,17 @@ def _parse_class_drops(
 @click.option("--model", metavar="NAME", help="The network of the zoo that a state dict fits.")
 @click.option("--backbone", metavar="NAME", help="Its backbone.")
 @network_options_option
-@mean_option
+@click.option(
+    "--normalisation",
+    type=choice("imagenet", "unit", "symmetric", "raw", "caffe"),
+    help="Your own model's mean and std, as a usual set.",
+)
+@click.option("--mean", type=CHANNELS, metavar="R,G,B", help="Your own model's mean, for pixels scaled to 0..1.")
 @std_option
-@click.option("--channels", type=choice("rgb", "bgr"), help="The order that the network takes.  [default: rgb]")
+@click.option("--channels", type=choice("rgb", "bgr", "grey"), help="What your own model takes.")
+@click.option("--decoder", metavar="NAME", help="A detector's family: yolov5, yolov8, yolox, detr, boxes or a plug-in.")
 @click.option("--output-name", metavar="NAME", help="The output that holds the scores, where there are several.")
+@click.option("--reference", metavar="SOURCE", help="The float model of an ONNX file that is quantised already.")
 def export(source: str, output: Path, **arguments: Any) -> None:
     """Write a model as fp32.onnx, after checking it against the original.
 
@@ -94,7 +101,7 @@ def export(source: str, output: Path, **arguments: Any) -> None:
       model.safetensors, or the folder that `ads train` wrote it to
       pkg.module:factory, with --weights FILE, and --labels or --describe FILE
       FILE.pth, with --model NAME
-      theirs.onnx, with --labels or --describe FILE
+      theirs.onnx, with --labels, --decoder or --describe FILE
       a Darknet net.cfg, with --weights FILE and --labels
       an export folder or one of its files, with --tune
     """

@@ -33,9 +33,11 @@ def show_export(exported: "ads.Exported") -> None:
     if first.training is not None:
         say_all(f"Trained on {credit}" for credit in first.training.credits)
     if report.input_is_described:
-        say(f"Input: {first.input.in_words()}.")
+        say(f"Input: {first.input_in_words}.")
         _show_reading(report, heads)
     say_all(report.notes, "yellow")
+    if report.preview is not None:
+        say(f"Look at {report.preview}, which shows the model's answer on your frames. Parity cannot judge that.")
 
 
 def _show_parity(variant: str, report: "ExportReport", heads: "Heads") -> None:
@@ -51,10 +53,9 @@ def _show_reading(report: "ExportReport", heads: "Heads") -> None:
     for name, head in heads.items():
         outputs = " and ".join(head.head_card.outputs) or "its one tensor"
         say(head.about(f"Output: {outputs}, as {head.in_words()}."))
-        if name in report.channel_order:
-            described, swapped = report.channel_order[name]
-            scores = f"{described.overall:.3f}, and {swapped.overall:.3f} with red and blue swapped"
-            say(head.about(f"{described.metric.mean} on those frames: {scores}."))
+        if name in report.accuracy:
+            accuracy = report.accuracy[name]
+            say(head.about(f"{accuracy.metric.mean} on those frames: {accuracy.overall:.3f}."))
 
 
 def _show_int8(made: "Quantisation", report: "ExportReport", heads: "Heads") -> None:

@@ -10,7 +10,7 @@ from ads.base import files
 from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.datasets.schemes import VOID, Row, Scheme
-from ads.spec.labels import MAX_CLASSES, Colour, Labels
+from ads.spec.labels import MAX_CLASSES, Colour, Labels, with_unused_numbered
 
 _FILE_NAME = re.compile(r"_?(class(es)?|labels?)[-_ ]?(names|dict|colou?rs|map)?\.(txt|csv|tsv)", re.IGNORECASE)
 _MAX_BYTES = 100_000
@@ -68,6 +68,8 @@ def read_class_file(path: Path) -> Scheme:
 def read_model_classes(path: Path, fewest: int = 2) -> Labels:
     """Read one class for each of a model's outputs, so here `void` is a class like any other."""
     rows = read_rows(path)
+    names = with_unused_numbered(row.name for row in rows)
+    rows = [replace(row, name=name) for row, name in zip(rows, names, strict=True)]
     ids = [row.id for row in rows if row.id is not None]
     if len({row.name for row in rows}) < len(rows) or sorted(ids) != list(range(len(ids))):
         raise InputError(f"{path} must list the model's outputs: each name once, with no ids or with ids from 0 up.")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ads.datasets.schemes import VOID, Row, Scheme
-from ads.spec.labels import Colour
+from ads.spec.labels import Colour, is_unused, with_unused_numbered
 
 # Each of the 11 classes: the colour it is drawn in, then those of the 32 original classes that it gathers.
 _CAMVID: dict[str, list[Colour]] = {
@@ -89,4 +89,19 @@ def _voc_colour(id: int) -> Colour:
 
 VOC = Scheme.of("voc", (Row(name, id, _voc_colour(id)) for id, name in (*enumerate(_VOC.split()), (255, VOID))))
 
-SCHEMES = {scheme.name: scheme for scheme in (CAMVID, CITYSCAPES, CITYSCAPES_TRAIN_IDS, CITYSCAPES_34, VOC)}
+# In the order of COCO's category ids, from 0. Eleven of the ids have no class.
+_COCO = (
+    "N/A, person, bicycle, car, motorcycle, airplane, bus, train, truck, boat, traffic light, fire hydrant, N/A, "
+    "stop sign, parking meter, bench, bird, cat, dog, horse, sheep, cow, elephant, bear, zebra, giraffe, N/A, "
+    "backpack, umbrella, N/A, N/A, handbag, tie, suitcase, frisbee, skis, snowboard, sports ball, kite, baseball bat, "
+    "baseball glove, skateboard, surfboard, tennis racket, bottle, N/A, wine glass, cup, fork, knife, spoon, bowl, "
+    "banana, apple, sandwich, orange, broccoli, carrot, hot dog, pizza, donut, cake, chair, couch, potted plant, bed, "
+    "N/A, dining table, N/A, N/A, toilet, N/A, tv, laptop, mouse, remote, keyboard, cell phone, microwave, oven, "
+    "toaster, sink, refrigerator, N/A, book, clock, vase, scissors, teddy bear, hair drier, toothbrush"
+)
+COCO_91 = Scheme.of("coco-91", map(Row, with_unused_numbered(_COCO.split(", "))))
+COCO = Scheme.of("coco", (Row(name) for name in COCO_91.labels.names if not is_unused(name)))
+
+SCHEMES = {
+    scheme.name: scheme for scheme in (CAMVID, CITYSCAPES, CITYSCAPES_TRAIN_IDS, CITYSCAPES_34, VOC, COCO, COCO_91)
+}

@@ -9,7 +9,7 @@ from ads.base.errors import InputError
 from ads.datasets.class_file import find_class_file, read_class_file, read_model_classes
 from ads.datasets.known import SCHEMES
 from ads.datasets.schemes import Row, Scheme
-from ads.spec.labels import Labels
+from ads.spec.labels import Labels, with_unused_numbered
 
 GivenLabels = str | tuple[str, ...]
 """A scheme's name, a class file's path, or the names of the classes."""
@@ -28,7 +28,10 @@ def find_scheme(given: GivenLabels) -> Scheme:
 def model_labels(given: GivenLabels) -> Labels:
     """Return one class for each of a model's output channels, so that here `void` is a class like any other."""
     if not isinstance(given, str):
-        if not all(isinstance(name, str) and name.strip() for name in given) or len(set(given)) < len(given):
+        are_names = all(isinstance(name, str) and name.strip() for name in given)
+        if are_names:
+            given = tuple(with_unused_numbered(given))
+        if not are_names or len(set(given)) < len(given):
             raise InputError(f"The labels are {list(given)!r}. Give each class a name of its own, in quotes.")
     elif given.lower() not in SCHEMES and Path(given).is_file():
         return read_model_classes(Path(given), fewest=1)

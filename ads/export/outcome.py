@@ -23,8 +23,10 @@ class ExportReport:
     """FP32's and INT8's, by runtime."""
     input_is_described: bool = False
     """The user described the model's input, and parity cannot show whether they were right."""
-    channel_order: dict[str, tuple[Accuracy, Accuracy]] = field(default_factory=dict)
-    """For such a model, the accuracy of each head that has labels: as described, and with red and blue swapped."""
+    accuracy: dict[str, Accuracy] = field(default_factory=dict)
+    """For such a model, that of each head that has labels."""
+    preview: Path | None = None
+    """A picture of the model's answer on some of the user's frames."""
     notes: list[str] = field(default_factory=list)
     refusals: dict[str, str] = field(default_factory=dict)
     """Why a variant that was asked for is missing. The others are sound, and were written."""

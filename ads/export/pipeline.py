@@ -1,24 +1,27 @@
 """Export: rewrite, check, and only then publish. Nothing here needs PyTorch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from importlib import metadata
 
 import numpy as np
 
-from ads.artifact.folder import publish, require_replaceable
-from ads.artifact.model_file import GRAPH_NAME, WEIGHTS_NAME, ModelFile
+from ads.artifact.folder import is_export, publish, require_replaceable
+from ads.artifact.model_file import GRAPH_NAME, PREVIEW_NAME, WEIGHTS_NAME, ModelFile
 from ads.base import files
 from ads.base.arguments import option
 from ads.base.errors import CheckFailedError, NonFiniteError
 from ads.base.progress import Progress, silent, tracked
 from ads.base.text import counted
+from ads.export import their_int8
 from ads.export.assemble import assemble
 from ads.export.data import ExportData
 from ads.export.fp16 import make_fp16
+from ads.export.input_check import NORMALISATION_CHECK, check_input
 from ads.export.judge import waived_or_raise
 from ads.export.outcome import ExportReport
+from ads.export.preview import draw_preview
 from ads.export.quantise.run import OnAttempt, Quantiser
 from ads.export.request import MakeTrainer, Request
 from ads.export.self_test import with_self_test
@@ -28,11 +31,9 @@ from ads.export.tune.earlier_export import is_earlier_export, tune_earlier_expor
 from ads.export.tune.tuner import tune
 from ads.export.verify import verify
 from ads.heads.registry import heads_of
-from ads.measure.evaluate import score
 from ads.measure.head_checks import check_frame_count
 from ads.measure.limits import MIN_LOSSY_FRAMES
 from ads.measure.timing import time_in_turns
-from ads.measure.workload import Workload
 from ads.runtimes import registry
 from ads.runtimes.saturation import exact_runtimes
 from ads.serve.loading import open_model
@@ -56,7 +57,13 @@ def export(
         request.tuned_runtime.require()
     if is_earlier_export(request):
         return tune_earlier_export(request, progress)
-    return export_source(open_source(request, progress), request, progress, on_attempt, make_trainer)
+    if request.reference is not None:
+        quantised, plain = their_int8.open_both(request, progress)
+        return export_source(plain, request, progress, quantised=quantised)
+    source = open_source(request, progress)
+    if source.is_quantised:
+        return _export_quantised_alone(source, request, progress)
+    return export_source(source, request, progress, on_attempt, make_trainer)
 
 
 def export_source(
@@ -65,32 +72,49 @@ def export_source(
     progress: Progress = silent,
     on_attempt: OnAttempt | None = None,
     make_trainer: MakeTrainer | None = None,
+    quantised: Source | None = None,
 ) -> ExportReport:
+    """`quantised` is another tool's INT8 form of the source, which then takes the place of ours."""
+    if quantised is not None:
+        their_int8.require_no_int8_options(request)
     data = ExportData.of(request, source.card, source.has_own_labels)
-    frames = data.to_check()
+    run = _Export(request, source, data, progress)
     for_fp16 = data.to_check(MIN_LOSSY_FRAMES) if request.fp16 else None
     if for_fp16 is not None:
         waived_or_raise(check_frame_count(len(for_fp16)), request.waive, request.folder / "fp16.onnx")
-    quantiser = Quantiser(request, source, data, make_trainer) if request.int8 else None
+    quantiser = Quantiser(request, source, data, make_trainer) if request.int8 and quantised is None else None
 
     progress("Translating to ONNX", 0.0)
-    asked = {"fp32": True, "fp16": request.fp16, "int8": request.int8}
-    require_replaceable(request.folder, [variant for variant in asked if asked[variant]], source.files)
-    run = _Export(request, source, frames, progress)
-    fp32 = assemble(source.graph, _exported_card(source, request.scores), request.folder / "fp32.onnx")
+    asked = {"fp32": True, "fp16": request.fp16, "int8": request.int8 or quantised is not None}
+    run.begin([variant for variant in asked if asked[variant]], source.files)
+    fp32 = assemble(source.graph, _exported_card(source, source.files, request.scores), request.folder / "fp32.onnx")
     run.verify(fp32)
+    run.check_input()
     run.report.files["fp32"] = fp32
     if for_fp16 is not None:
         run.attempt("fp16", lambda: run.verify(make_fp16(fp32, source.graph, for_fp16, request.waive, progress)))
     if quantiser is not None:
         run.attempt("int8", lambda: quantiser.quantise(fp32, progress, on_attempt))
-    if request.tune:
-        run.tune()
-    return run.finish()
+    if quantised is not None:
+        run.take_their_int8(their_int8.as_variant_of(fp32, source, quantised), quantised)
+    return run.finish(source.files)
 
 
-def _exported_card(source: Source, scores: bool) -> Card:
-    hashes = {name: files.sha256(content) for name, content in source.files.items()}
+def _export_quantised_alone(source: Source, request: Request, progress: Progress) -> ExportReport:
+    """A quantised file is no reference for itself, so the folder keeps none."""
+    their_int8.require_no_int8_options(request)
+    run = _Export(request, source, ExportData.of(request, source.card, source.has_own_labels), progress)
+    run.begin(["int8"], {})
+    card = _exported_card(source, {}, request.scores).as_variant("int8")
+    run.take_their_int8(assemble(source.graph, card, request.folder / "int8.onnx"), source)
+    run.check_input()
+    run.report.notes.append(f"To gate it, give export the float model too, as {option('reference')}.")
+    return run.finish({})
+
+
+def _exported_card(source: Source, kept: Mapping[str, bytes], scores: bool) -> Card:
+    """`kept` has the source's files that stay in the folder."""
+    hashes = {name: files.sha256(content) for name, content in kept.items()}
     versions = {name: metadata.version(name) for name in ("ads-toolchain", source.translator, "onnx")}
     return replace(
         source.card, export=Export("fp32", scores, hashes.get(WEIGHTS_NAME), versions, hashes.get(GRAPH_NAME))
@@ -100,7 +124,9 @@ def _exported_card(source: Source, scores: bool) -> Card:
 class _Export:
     """The steps of one export, which all add to its report."""
 
-    def __init__(self, request: Request, source: Source, frames: Workload, progress: Progress) -> None:
+    def __init__(self, request: Request, source: Source, data: ExportData, progress: Progress) -> None:
+        frames = data.to_check()
+        self._data = data
         self._request = request
         self._source = source
         self._frames = frames
@@ -110,6 +136,34 @@ class _Export:
             checked_on=f"{counted(len(frames), 'frame')} of {frames.description}",
             input_is_described=source.input_is_described,
             notes=[*source.notes, *frames.notes],
+        )
+
+    def begin(self, variants: list[str], source_files: Mapping[str, bytes]) -> None:
+        """Refuse a folder that holds the user's own files, before the slow work."""
+        preview = {} if self._data.choice.is_empty() else {PREVIEW_NAME: b""}
+        require_replaceable(self._request.folder, variants, {**source_files, **preview})
+
+    def check_input(self) -> None:
+        source = self._source
+        if not source.input_is_described:
+            return
+        if not self._frames.class_maps:
+            self.report.notes.append(
+                f"Check that input: only labelled {option('data')} can show whether the model was trained on it."
+            )
+        elif NORMALISATION_CHECK in self._request.waive:
+            self.report.notes.append(f"The export went without the check {NORMALISATION_CHECK}.")
+        else:
+            self._progress("Trying the usual normalisations", 0.0)
+            self.report.accuracy = check_input(source.graph, source.card, self._data)
+
+    def take_their_int8(self, file: ModelFile, quantised: Source) -> None:
+        """The gate judges its accuracy. Export only makes sure that it is still the file that it was."""
+        verify(file, quantised, self._frames, self._request.min_agreement, self._progress)
+        self.report.files["int8"] = file
+        self.report.notes.append(
+            "int8.onnx keeps the other tool's quantisers, and its accuracy is not judged yet. Run `ads bench` on the "
+            "vehicle's processor: without VNNI, full 8-bit weights may overflow."
         )
 
     def verify(self, file: ModelFile) -> ModelFile:
@@ -128,28 +182,43 @@ class _Export:
                 f"{variant}.onnx was not written, since it is not finite where FP32 is: {error}"
             )
 
-    def tune(self) -> None:
+    def finish(self, source_files: Mapping[str, bytes]) -> ExportReport:
         made = self.report.files
-        made["fp32"] = tune(made["fp32"], self._request, self._frames, self._progress, self.verify)
-        if "int8" in made:
-            made["int8"] = tune(made["int8"], self._request, self._frames, self._progress)
-
-    def finish(self) -> ExportReport:
-        made = self.report.files
-        self._note_what_parity_missed()
-        if "int8" in made:
+        if self._request.tune:
+            self._tune()
+        if "fp32" in made:
+            self._note_what_parity_missed()
+        if "int8" in made and made["int8"].card.quantisation is not None:
             self._time_int8(made["fp32"], made["int8"])
-        if self._source.input_is_described:
-            self._try_both_channel_orders(made["fp32"])
+        earlier_test = None
         for variant in tracked(list(made), "Making self-tests", self._progress):
-            made[variant] = with_self_test(made[variant], made["fp32"].self_test)
+            made[variant] = with_self_test(made[variant], earlier_test)
+            earlier_test = made[variant].self_test
         for variant, file in made.items():
             if file.card.export is not None and file.card.export.waived:
                 self.report.notes.append(
                     f"{variant}.onnx went without these checks: {', '.join(file.card.export.waived)}."
                 )
-        self.report.note_renamed(publish(list(made.values()), self._source.files, self.report.refusals))
+        self._publish(source_files)
         return self.report
+
+    def _tune(self) -> None:
+        made = self.report.files
+        if "fp32" in made:
+            made["fp32"] = tune(made["fp32"], self._request, self._frames, self._progress, self.verify)
+        if "int8" in made:
+            made["int8"] = tune(made["int8"], self._request, self._frames, self._progress)
+
+    def _publish(self, source_files: Mapping[str, bytes]) -> None:
+        made = list(self.report.files.values())
+        preview = self._request.folder / PREVIEW_NAME
+        beside = dict(source_files)
+        if not self._data.choice.is_empty():
+            beside[PREVIEW_NAME] = draw_preview(made[0], self._frames)
+            self.report.preview = preview
+        elif is_export(self._request.folder):  # It may show another model's answer.
+            preview.unlink(missing_ok=True)
+        self.report.note_renamed(publish(made, beside, self.report.refusals))
 
     def _note_what_parity_missed(self) -> None:
         parities = next(iter(self.report.parity["fp32"].values()))
@@ -177,19 +246,3 @@ class _Export:
                 self.report.notes.append(
                     f"{runtime.name}: INT8 was not judged, since it would saturate on this processor."
                 )
-
-    def _try_both_channel_orders(self, file: ModelFile) -> None:
-        """Parity cannot tell a wrong description, since the reference is given the same one. Labels can."""
-        frames = self._frames
-        if not frames.class_maps:
-            self.report.notes.append(
-                f"Check that input: only labelled {option('data')} can show whether the model was trained on it."
-            )
-            return
-        with open_model(file, registry.installed_onnx_runtimes()[0]) as model:
-            described = score(model, frames, frames.class_maps)
-            reversed_frames = (replace(sample, frame_bgr=sample.frame_bgr[..., ::-1]) for sample in frames)
-            swapped = score(model, reversed_frames, frames.class_maps)
-        self.report.channel_order = {name: (described[name], swapped[name]) for name in described}
-        if sum(swapped[name].overall - described[name].overall for name in described) > 0:
-            self.report.notes.append(f"The model may want {option('channels', file.card.input.channels[::-1])}.")

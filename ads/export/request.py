@@ -5,21 +5,32 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from ads.base.arguments import COUNT, FRACTION, POINTS, POSITIVE, SHARE, option, refuse_given
 from ads.base.errors import InputError
 from ads.datasets.dataset import Frames
 from ads.datasets.label_choice import GivenLabels
-from ads.heads.description import Description, read_description
+from ads.heads.description import Description, read_description, with_normalisation
 from ads.heads.registry import find_kind, require_options
 from ads.runtimes import registry
 from ads.runtimes.runtime import Runtime
 from ads.spec.card import Card
 from ads.spec.frame import Channels, Size
+from ads.spec.kinds import BOXES_KIND
 from ads.spec.precision import FP32
+from ads.spec.stated_input import ChannelOrder, StatedInput
 
 CALIBRATION_FRAMES = 64
+INT8_OPTIONS = (
+    "target",
+    "max_miou_drop",
+    "max_ap_drop",
+    "max_class_drop",
+    "max_float_share",
+    "calibration_frames",
+    "qat_minutes",
+)
 TUNED_RUNTIMES = ("onnxruntime", "openvino")
 
 Trainer = Callable[[Any], None]
@@ -39,9 +50,13 @@ class Request:
     describe: Path | None = None
     labels: GivenLabels | None = None
     size: Size | None = None
+    normalisation: str | None = None
     mean: Channels | None = None
     std: Channels | None = None
-    channels: Literal["rgb", "bgr"] | None = None
+    channels: ChannelOrder | None = None
+    decoder: str | None = None
+    reference: Any = None
+    """The float model, as another source, of a file that is quantised already."""
     output_name: str | None = None
     weights: Path | None = None
     weights_key: str | None = None
@@ -86,11 +101,7 @@ class Request:
         COUNT.check_optional(calibration_frames=self.calibration_frames, threads=self.threads)
         POSITIVE.check_optional(qat_minutes=self.qat_minutes)
         if not self.int8:
-            budgets = ("max_miou_drop", "max_ap_drop", "max_class_drop", "max_float_share")
-            self.refuse(
-                ("target", *budgets, "calibration_frames", "qat_minutes"),
-                f"is an option of INT8. Add {option('int8', True)}, or leave it out.",
-            )
+            self.refuse(INT8_OPTIONS, f"is an option of INT8. Add {option('int8', True)}, or leave it out.")
         if not self.tune:
             self.refuse(("runtime", "threads"), f"is an option of tuning. Add {option('tune', True)}, or leave it out.")
         elif self.runtime not in TUNED_RUNTIMES:
@@ -119,17 +130,25 @@ class Request:
     @cached_property
     def description(self) -> Description:
         """The description's file, with each option in place of its key."""
-        description = replace(read_description(self.describe), **self.given(("size", "mean", "std", "channels")))
+        description = read_description(self.describe)
+        options = with_normalisation(StatedInput(self.size, self.channels, self.mean, self.std), self.normalisation)
+        description = replace(description, input=options.over(description.input))
         if len(description.heads) > 1:
             self.refuse(
-                ("labels", "output_name"), f"is for one head, and {self.describe} has several. Put it in there."
+                ("labels", "output_name", "decoder"),
+                f"is for one head, and {self.describe} has several. Put it in there.",
             )
             return description
         ((name, head),) = description.heads.items()
-        outputs = head.outputs if self.output_name is None else (self.output_name,)
-        return replace(
-            description, heads={name: replace(head, given_labels=self.labels or head.given_labels, outputs=outputs)}
-        )
+        head = replace(head, given_labels=self.labels or head.given_labels)
+        if self.output_name is not None:
+            head = replace(head, outputs=tuple(part.strip() for part in self.output_name.split(",")))
+        if self.decoder is not None:
+            if head.kind != BOXES_KIND and head.settings:
+                raise InputError(f"{self.describe} describes a {head.kind}. Leave out {option('decoder')}.")
+            name = BOXES_KIND if name == head.kind else name
+            head = replace(head, kind=BOXES_KIND, settings={**head.settings, "decoder": self.decoder})
+        return replace(description, heads={name: head})
 
     def settle(self, card: Card) -> Card:
         """Put the options that change a source's frame and its heads into its card."""

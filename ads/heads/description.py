@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from ads.base.arguments import POINTS, as_list, one_of, option
+from ads.base.arguments import POINTS, Bounds, as_list, one_of, option
 from ads.base.errors import InputError
 from ads.base.settings_file import as_table, read_toml, with_known_keys
 from ads.base.text import plain_name
@@ -15,11 +15,13 @@ from ads.datasets.label_choice import GivenLabels, model_labels
 from ads.datasets.schemes import spare_colour
 from ads.heads.registry import find_kind, kind_for, kind_names
 from ads.spec.card import HEAD_NAME, HeadCard
-from ads.spec.frame import IMAGENET_MEAN, IMAGENET_STD, Channels, Input, Size, optional_channels, optional_size
+from ads.spec.frame import optional_channels, optional_size, require_unit_scale
 from ads.spec.kinds import MASK_KIND, task_of
 from ads.spec.labels import Colour, Labels
+from ads.spec.stated_input import CHANNEL_ORDERS, NORMALISATIONS, StatedInput
 
-_INPUT_KEYS = ("size", "channels", "mean", "std", "resize")
+_INPUT_KEYS = ("size", "channels", "normalisation", "mean", "std", "resize", "placement", "fill")
+_GREY = Bounds("a whole number from 0 to 255", 0, 255, whole=True)
 _HEAD_KEYS = ("kind", "output", "labels", "data", "max_class_drop")
 _MAX_HEADS = 64
 
@@ -42,11 +44,7 @@ class HeadDescription:
 @dataclass(frozen=True)
 class Description:
     path: Path | None = None
-    size: Size | None = None
-    channels: Literal["rgb", "bgr"] | None = None
-    mean: Channels | None = None
-    """Like `std`, it has red first, and is for pixels scaled to 0..1."""
-    std: Channels | None = None
+    input: StatedInput = field(default_factory=StatedInput)
     heads: Mapping[str, HeadDescription] = field(default_factory=lambda: {MASK_KIND: HeadDescription()})
 
     def of_head(self, name: str) -> HeadDescription:
@@ -54,10 +52,6 @@ class Description:
         if self.path is None:
             return next(iter(self.heads.values()))
         return self.heads.get(name, HeadDescription())
-
-    def input_at(self, size: Size) -> Input:
-        spec = Input(size, channels=self.channels or "rgb")
-        return replace(spec, mean=spec.ordered(self.mean or IMAGENET_MEAN), std=spec.ordered(self.std or IMAGENET_STD))
 
     def head_cards(self) -> dict[str, HeadCard]:
         """Return the heads as far as the user has described them. No two classes of the model share a colour."""
@@ -67,7 +61,7 @@ class Description:
             if head.given_labels is None:
                 where = option("labels") if self.path is None else f"`labels` under [heads.{name}] in {self.path}"
                 raise InputError(
-                    f"Name the model's classes with {where}: a file with one a line, or a scheme such as voc."
+                    f"Name the model's classes with {where}: a file with one a line, or a scheme such as voc or coco."
                 )
             try:
                 labels = _recoloured(model_labels(head.given_labels), taken)
@@ -91,23 +85,40 @@ def read_description(path: Path | None) -> Description:
     top = with_known_keys(stored, ("input", "heads"), "heading of a description", path)
     if not top:
         raise InputError(f"{path} describes nothing. Add [input], and a heading such as [heads.lanes] for each head.")
-    place = f"{path}, [input]"
-    given = with_known_keys(top.get("input", {}), _INPUT_KEYS, "key of the input", place)
-    one_of(f"{place}: resize", given.get("resize"), ["stretch"])
+    description = Description(path, _read_input(top.get("input", {}), f"{path}, [input]"))
+    if "heads" not in top:
+        return description
+    return replace(description, heads=_read_heads(as_table(top["heads"], f"{path}, [heads]"), path))
+
+
+def _read_input(table: object, place: str) -> StatedInput:
+    given = with_known_keys(table, _INPUT_KEYS, "key of the input", place)
     try:
         size = optional_size(given.get("size"))
     except InputError as error:
         raise InputError(f"{place}: {error}") from error
-    description = Description(
-        path,
+    _GREY.require(f"{place}: fill", given.get("fill", 0))
+    stated = StatedInput(
         size,
-        one_of(f"{place}: channels", given.get("channels"), ["rgb", "bgr"]),
+        one_of(f"{place}: channels", given.get("channels"), CHANNEL_ORDERS),
         optional_channels(f"{place}: mean", given.get("mean")),
         optional_channels(f"{place}: std", given.get("std")),
+        one_of(f"{place}: resize", given.get("resize"), ["stretch", "letterbox"]),
+        one_of(f"{place}: placement", given.get("placement"), ["centre", "corner"]),
+        given.get("fill"),
     )
-    if "heads" not in top:
-        return description
-    return replace(description, heads=_read_heads(as_table(top["heads"], f"{path}, [heads]"), path))
+    name = one_of(f"{place}: normalisation", given.get("normalisation"), NORMALISATIONS)
+    return with_normalisation(stated, name, f"{place}: ")
+
+
+def with_normalisation(stated: StatedInput, name: str | None, place: str = "") -> StatedInput:
+    """Put in the mean and the std of a usual set, or else check those that were given."""
+    require_unit_scale(stated.mean, stated.std, place)
+    if name is None:
+        return stated
+    if stated.mean or stated.std:
+        raise InputError(f"{place}The normalisation {name} sets the mean and the std. Give either it or those.")
+    return stated.over(NORMALISATIONS[name])
 
 
 def _read_heads(tables: Mapping[str, Any], path: Path) -> dict[str, HeadDescription]:

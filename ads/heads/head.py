@@ -19,6 +19,7 @@ from ads.spec.card import Card, HeadCard
 from ads.spec.frame import Size
 from ads.spec.labels import Labels
 from ads.spec.precision import Precision
+from ads.spec.stated_input import StatedInput
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -38,6 +39,28 @@ MIN_PROBABILITY = 1e-30  # Probabilities are raised to this before a logarithm.
 
 class MisfitError(InputError):
     """An output of a user's model cannot be read as this head. The message says what the head needs."""
+
+    def __init__(self, message: str, fits_in_shape: bool = True) -> None:
+        super().__init__(message)
+        self.fits_in_shape = fits_in_shape
+        """Among several outputs, the message about such a one is the most likely to help."""
+
+
+class AmbiguousError(InputError):
+    """An output could be read in two ways. The message names both, and the key of the head that settles it."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Some outputs of a user's model, from running it."""
+
+    outputs: Sequence[Array]
+    """For a frame of a road."""
+    extreme: Sequence[Array]
+    """For the same with its pixels far out of range. Logits follow those, and a sigmoid cannot."""
+    names: Sequence[str]
+    size: Size
+    """That of the padded input."""
 
 
 class HeadGraph(Protocol):
@@ -119,13 +142,32 @@ class Head(ABC):
         return head
 
     @classmethod
+    def usual_input(cls, head: HeadCard) -> StatedInput:
+        """Return what the family of a configured head takes, unless the user says otherwise."""
+        return StatedInput()
+
+    @classmethod
+    def candidates(cls, outputs: Outputs) -> list[tuple[str, ...]]:
+        """List the sets of a model's outputs that a head may read, if the user has named none."""
+        return [(name,) for name in outputs]
+
+    @classmethod
     @abstractmethod
-    def recognise(cls, head: HeadCard, outputs: Sequence[Array]) -> HeadCard:
-        """Complete the settings from what a user's model returned. Raises `MisfitError` if that is not this head."""
+    def recognise(cls, head: HeadCard, trial: Trial) -> HeadCard:
+        """Complete the settings from what a user's model returned.
+
+        Raises:
+            MisfitError: Those outputs are not this head's.
+            AmbiguousError: They may be, but could be read in two ways.
+        """
 
     def lines_up(self, outputs: Sequence[Array]) -> bool:
         """Tell whether those outputs cover the padded input exactly. If not, export tries more padding."""
         return True
+
+    def accept_misalignment(self, described: HeadCard, outputs: Sequence[Array]) -> None:
+        """No padding lined the outputs up. Raises `AmbiguousError` unless the description says how to read them."""
+        return
 
     @abstractmethod
     def in_words(self) -> str:
@@ -154,6 +196,10 @@ class Head(ABC):
     def require_runnable(self) -> None:
         """Raise if the settings are damaged, or if the run's options cannot be had."""
         return
+
+    def why_not_finite(self) -> str:
+        """Say what it means that this head's `FINITE` is false."""
+        return "The network's scores hold NaN or infinity"
 
     def further_inputs(self) -> list[Array]:
         """Return what the tail takes besides the frame."""

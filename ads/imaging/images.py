@@ -16,7 +16,7 @@ from PIL import Image, ImageOps
 from ads.base import files
 from ads.base.errors import FrameError, InputError, first_line
 from ads.base.files import IMAGE_SUFFIXES
-from ads.spec.frame import LETTERBOX_GREY, MAX_SIDE, Input, Size
+from ads.spec.frame import MAX_SIDE, Input, Size
 
 Frame = NDArray[np.uint8]
 """H x W x 3, in BGR order."""
@@ -148,7 +148,7 @@ def fit_frame(frame_bgr: Frame, spec: Input) -> Frame:
     fitted, left, top = spec.place(size_of(frame_bgr))
     if fitted == spec.frame_size:
         return resize_frame(frame_bgr, fitted)
-    canvas = np.full((*spec.frame_size[::-1], 3), LETTERBOX_GREY, np.uint8)
+    canvas = np.full((*spec.frame_size[::-1], 3), spec.fill, np.uint8)
     canvas[top : top + fitted.height, left : left + fitted.width] = resize_frame(frame_bgr, fitted)
     return canvas
 

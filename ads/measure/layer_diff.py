@@ -17,7 +17,7 @@ from ads.measure.divergence import Point, compare_layers
 from ads.runtimes import registry
 from ads.runtimes.adapter import Adapter, Settings
 from ads.runtimes.runtime import Runtime
-from ads.runtimes.source_graph import in_layout, is_adopted, open_graph, to_pixels
+from ads.runtimes.source_graph import is_adopted, open_graph, source_input
 from ads.serve.loading import open_model
 from ads.serve.model import Model
 from ads.spec.precision import Precision, effective_precision
@@ -56,7 +56,7 @@ class Side:
             return _sample_graph(self.file, (), self.runtime.open, self.settings, frame_bgr[None], *further)
         if self.runtime is registry.SOURCE_GRAPH:
             read = [name for head in card.heads.values() for name in head.outputs] if is_adopted(card) else []
-            pixels = in_layout(to_pixels(frame_bgr, card.input), card.own)
+            pixels = source_input(frame_bgr, card)
             return _sample_graph(self.file.source_graph(), read, open_graph, self.settings, pixels)
         is_plain_torch = self.runtime is registry.SOURCE_IN_TORCH or self.runtime.name == "torch"
         if not is_plain_torch or self.settings.options:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ads.models.layers import resize
-from ads.spec.frame import LETTERBOX_GREY, Input
+from ads.spec.frame import Input
 
 
 class Preprocess(nn.Module):
@@ -25,9 +25,9 @@ class Preprocess(nn.Module):
     def forward(self, frames_bgr: Tensor) -> Tensor:
         pixels = frames_bgr.permute(0, 3, 1, 2).to(self.mean.dtype)
         if self.spec.camera is not None:
-            (width, height), left, top = self.spec.place_in_graph()
+            (width, height), left, top = self.spec.place_in_network(self.spec.camera)
             border = (left, self.spec.size.width - width - left, top, self.spec.size.height - height - top)
-            pixels = functional.pad(resize(pixels, (height, width)), border, value=LETTERBOX_GREY)
+            pixels = functional.pad(resize(pixels, (height, width)), border, value=self.spec.fill)
         if self.spec.channels == "rgb":
             pixels = pixels.flip(1)
         height, width = pixels.shape[-2:]

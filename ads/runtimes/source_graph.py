@@ -16,12 +16,15 @@ from ads.runtimes import registry
 from ads.runtimes.adapter import Adapter, InUse, Settings
 from ads.spec.card import Card
 from ads.spec.frame import Input
-from ads.spec.origin import Own
+from ads.spec.origin import ROUNDING_OFFSET, Own
 
 
 def to_pixels(frame_bgr: Frame, spec: Input) -> NDArray[np.float32]:
     """Make the network's 1 x 3 x H x W input from a frame of the card's `frame_size`."""
-    pixels = cv2.resize(frame_bgr.astype(np.float32), spec.size, interpolation=cv2.INTER_LINEAR)
+    fitted, left, top = spec.place_in_network(spec.frame_size)
+    pixels = np.full((spec.size.height, spec.size.width, 3), spec.fill, np.float32)
+    resized = cv2.resize(frame_bgr.astype(np.float32), fitted, interpolation=cv2.INTER_LINEAR)
+    pixels[top : top + fitted.height, left : left + fitted.width] = resized
     if spec.channels == "rgb":
         pixels = pixels[..., ::-1]
     planes = ((pixels / 255 - spec.mean) / spec.std).transpose(2, 0, 1)
@@ -29,10 +32,25 @@ def to_pixels(frame_bgr: Frame, spec: Input) -> NDArray[np.float32]:
     return np.pad(planes, ((0, 0), (0, below), (0, right)))[None].astype(np.float32, order="C")
 
 
-def in_layout(pixels: NDArray[np.float32], own: Own | None) -> Any:
-    if own is not None and own.input_layout == "nhwc":
-        return np.ascontiguousarray(pixels.transpose(0, 2, 3, 1))
-    return pixels
+def as_own_input(pixels: NDArray[np.float32], own: Own | None) -> Any:
+    """Give those pixels the channels, the type and the layout that a user's own model takes."""
+    if own is None:
+        return pixels
+    image: Any = pixels[0].transpose(1, 2, 0)
+    if own.is_grey:
+        image = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)[..., None]
+    if own.input_type == "uint8":
+        image = np.floor(image + ROUNDING_OFFSET).clip(0, 255)
+    if own.input_layout.endswith("chw"):
+        image = image.transpose(2, 0, 1)
+    if own.input_layout.startswith("n"):
+        image = image[None]
+    return np.ascontiguousarray(image, own.input_type)
+
+
+def source_input(frame_bgr: Frame, card: Card) -> Any:
+    """Make the input of the graph that an export keeps as its reference."""
+    return as_own_input(to_pixels(frame_bgr, card.input), card.own if is_adopted(card) else None)
 
 
 def is_adopted(card: Card) -> bool:
@@ -63,7 +81,7 @@ class SourceGraph:
         self._graph = open_graph(source, settings)
 
     def run(self, frames_bgr: NDArray[np.uint8], *more: NDArray[Any]) -> Outputs:
-        found = self._graph.run(in_layout(to_pixels(frames_bgr[0], self._card.input), self._card.own))
+        found = self._graph.run(source_input(frames_bgr[0], self._card))
         outputs = {}
         for head in self._heads.values():
             for name, array in head.reference(self._logits(head, found)).items():

@@ -98,6 +98,10 @@ class Card:
     def title(self) -> str:
         return str(self.network or "your own model")
 
+    @property
+    def input_in_words(self) -> str:
+        return self.input.in_words(is_grey=self.own is not None and self.own.is_grey)
+
     def as_variant(self, variant: str) -> "Card":
         return replace(self, export=self.export and replace(self.export, variant=variant))
 

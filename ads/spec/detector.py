@@ -1,6 +1,7 @@
 """The settings of a head of boxes. The networks need them too, so they stand below both."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import msgspec
 
@@ -18,6 +19,23 @@ class Scale:
     """How many cells a box's centre ranges over."""
 
 
+class Reading(msgspec.Struct, frozen=True):
+    """How the outputs of a user's own model become the rows that its decoder takes."""
+
+    form: Literal["rows", "columns", "maps", "finished"] | None = None
+    """Outputs of 1 x N x K, of 1 x K x N, of 1 x K x H x W for each scale, or detections after suppression."""
+    columns: tuple[str, ...] = ()
+    """What each column of finished detections holds, with the outputs side by side."""
+    widths: tuple[int, ...] = ()
+    """How many of those columns each output has."""
+    model_classes: int | None = None
+    """How many classes the model scores, if some of them are unused."""
+    class_places: tuple[int, ...] = ()
+    """Then, the place of each label among those."""
+    strides: tuple[int, ...] = ()
+    activation: Literal["softmax", "sigmoid"] | None = None
+
+
 class Detector(msgspec.Struct, frozen=True):
     """How a network's output becomes boxes."""
 
@@ -28,6 +46,12 @@ class Detector(msgspec.Struct, frozen=True):
     max_boxes: int = 300
     max_boxes_per_class: int = 100
     decoder: str = "yolov3"
+    reading: Reading | None = None
+
+    @property
+    def suppresses(self) -> bool:
+        """No overlap is above 1."""
+        return self.nms_iou < 1
 
     @property
     def nudged_iou(self) -> float:

@@ -9,7 +9,6 @@ from ads.base.arguments import is_number
 from ads.base.errors import InputError
 
 MAX_SIDE = 8192
-LETTERBOX_GREY = 127
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -17,7 +16,8 @@ Channels = tuple[float, float, float]
 SizeLike = str | tuple[int, int]
 """Either "640x360" or (640, 360)."""
 
-_MAX_STATISTIC = 2
+MAX_STATISTIC = 2
+"""A mean above this is not that of pixels from 0 to 1. A std above it is unusual."""
 
 
 class Size(NamedTuple):
@@ -65,19 +65,34 @@ def optional_channels(title: str, given: Any) -> Channels | None:
         values = values * 3
     if len(values) != 3 or not all(map(is_number, values)):
         raise InputError(f"{title} is {given!r}. Give three numbers, for red, green and blue.")
-    if max(map(abs, values)) > _MAX_STATISTIC:
-        raise InputError(f"{title} is {given!r}. Give three values for pixels in 0..1: divide by 255.")
     red, green, blue = map(float, values)
     return red, green, blue
 
 
+def require_unit_scale(mean: Channels | None, std: Channels | None, place: str = "") -> None:
+    """Refuse a mean that is in the units of pixels from 0 to 255. Its std is then in those units too."""
+    if mean is None or max(map(abs, mean)) <= MAX_STATISTIC:
+        return
+    advice = f"the mean {in_numbers(value / 255 for value in mean)}"
+    if std is not None:
+        advice += f" and the std {in_numbers(value / 255 for value in std)}"
+    raise InputError(
+        f"{place}The mean {in_numbers(mean)} is not that of pixels from 0 to 1. "
+        f"For such pixels, divide by 255 both the mean and the std: give {advice}."
+    )
+
+
+def in_numbers(values: Iterable[float]) -> str:
+    return ",".join(f"{value:g}" for value in values)
+
+
 @dataclass(frozen=True)
 class Input:
-    """How a frame becomes the network's input. The steps come in the order of the fields."""
+    """How a frame becomes the network's input. It is resized, its channels are ordered, it is normalised and padded."""
 
     size: Size
     resize: Literal["stretch", "letterbox"] = "stretch"
-    """A letterbox keeps the frame's shape, in the middle of mid-grey."""
+    """A letterbox keeps the frame's shape, and fills the rest with one grey."""
     interpolation: Literal["bilinear"] = "bilinear"
     camera: Size | None = None
     """If set, the graph takes frames of this size and resizes them itself, in float."""
@@ -87,6 +102,10 @@ class Input:
     std: Channels = IMAGENET_STD
     stride: int = 1
     """Zeros are added below and to the right, up to a multiple of this."""
+    placement: Literal["centre", "corner"] = "centre"
+    """Where a letterbox puts the frame. The corner is the top left one."""
+    fill: int = 127
+    """The grey of a letterbox."""
 
     def __post_init__(self) -> None:
         self.size.checked()
@@ -107,29 +126,30 @@ class Input:
         """Return the size, the left and the top that a frame gets within the one that the graph takes."""
         if self.camera is not None:
             return self.camera, 0, 0
-        return self._fitted(frame, self.size)
+        return self.place_in_network(frame)
 
-    def place_in_graph(self) -> tuple[Size, int, int]:
-        """Return the same for the graph's frame, within what the network sees."""
-        return self._fitted(self.frame_size, self.size)
-
-    def ordered(self, rgb: Channels) -> Channels:
-        """Put values for red, green and blue in the order of `channels`."""
-        return rgb if self.channels == "rgb" else rgb[::-1]
-
-    def in_words(self) -> str:
-        mean = ",".join(f"{value:g}" for value in self.ordered(self.mean))
-        std = ",".join(f"{value:g}" for value in self.ordered(self.std))
-        words = f"size {self.size}, channels {self.channels}, mean {mean}, std {std}"
-        if self.padded_size != self.size:
-            words += f", padded to {self.padded_size}"
-        return words
-
-    def _fitted(self, frame: Size, room: Size) -> tuple[Size, int, int]:
+    def place_in_network(self, frame: Size) -> tuple[Size, int, int]:
+        """Return the same within what the network sees. An exported graph works this out by itself."""
+        room = self.size
         if self.resize == "stretch":
             return room, 0, 0
         if room.width * frame.height < room.height * frame.width:
             fitted = Size(room.width, max(1, frame.height * room.width // frame.width))
         else:
             fitted = Size(max(1, frame.width * room.height // frame.height), room.height)
+        if self.placement == "corner":
+            return fitted, 0, 0
         return fitted, (room.width - fitted.width) // 2, (room.height - fitted.height) // 2
+
+    def ordered(self, rgb: Channels) -> Channels:
+        """Put values for red, green and blue in the order of `channels`."""
+        return rgb if self.channels == "rgb" else rgb[::-1]
+
+    def in_words(self, is_grey: bool = False) -> str:
+        words = f"size {self.size}, channels {'grey' if is_grey else self.channels}, "
+        words += f"mean {in_numbers(self.ordered(self.mean))}, std {in_numbers(self.ordered(self.std))}"
+        if self.resize == "letterbox":
+            words += f", letterboxed in the {self.placement} on a grey of {self.fill}"
+        if self.padded_size != self.size:
+            words += f", padded to {self.padded_size}"
+        return words

@@ -3,6 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+LUMA_RGB = (0.299, 0.587, 0.114)
+ROUNDING_OFFSET = 0.501
+"""Added to pixels that are then cut to uint8. Resizing often gives exact halves, and so all of them go up."""
+
 
 @dataclass(frozen=True)
 class Network:
@@ -26,7 +30,10 @@ class Own:
     """Marks a user's own model. It never names code."""
 
     source: Literal["torch", "onnx"]
-    input_layout: Literal["nchw", "nhwc"] = "nchw"
+    input_layout: Literal["nchw", "nhwc", "chw", "hwc"] = "nchw"
+    input_type: Literal["float32", "float16", "float64", "uint8"] = "float32"
+    is_grey: bool = False
+    """It takes one channel, the luma of BT.601."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import copy
 import os
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +9,11 @@ from numpy.typing import NDArray
 from ads.artifact.tensors import Outputs
 from ads.base.errors import InputError
 from ads.export.request import Request
+from ads.export.sources import metadata
+from ads.export.sources.described import DESCRIBING_OPTIONS, describe
 from ads.export.sources.source import Source
-from ads.export.sources.trial_run import DESCRIBING_OPTIONS, described_card, try_out
+from ads.export.sources.trial_run import try_out
+from ads.runtimes.source_graph import as_own_input
 from ads.spec.origin import Own
 from ads.system.installation import require_extra
 
@@ -34,7 +36,6 @@ def open_source(request: Request) -> Source:
     module = request.source if request.path is None else own.call_factory(os.fspath(request.source))
     if not isinstance(module, torch.nn.Module):
         raise InputError(f"The model is a {type(module).__name__}. Give an nn.Module, or the path of a model.")
-    card = described_card(request)
     if isinstance(module, torch.nn.DataParallel):
         module = module.module
     module = copy.deepcopy(module).cpu().float().eval()  # The caller's is left as it was.
@@ -42,12 +43,14 @@ def open_source(request: Request) -> Source:
         stored = state_dicts.read_state_dicts(request.weights)
         state_dicts.load_weights(module, stored, request.weights, request.weights_key)
 
+    described = describe(request, Own("torch"), metadata.of_module(module))
+
     @torch.no_grad()
     def run(pixels: NDArray[np.float32]) -> Outputs:
-        outputs = own.named_outputs(module(torch.from_numpy(pixels)))
+        outputs = own.named_outputs(module(torch.from_numpy(as_own_input(pixels, described.card.own))))
         return {name: tensor.numpy() for name, tensor in outputs.items()}
 
-    card, notes = try_out(replace(card, own=Own("torch")), run, request.describe)
+    card, notes = try_out(described, run, request.describe)
     network = OwnNetwork(module, card).eval()
     return TorchSource(
         network, request.settle(card), checkpoint.to_bytes(network, card), notes, input_is_described=True

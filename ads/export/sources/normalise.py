@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 from onnx_ir.passes import common
@@ -10,17 +11,21 @@ from ads.export.sources.standard_form import to_standard_form
 from ads.graph.builder import Builder, replace, tidy
 from ads.heads.registry import heads_of
 from ads.spec.card import Card
+from ads.spec.origin import LUMA_RGB, ROUNDING_OFFSET, Own
 
 
 def to_bare_network(theirs: onnx.ModelProto, card: Card, path: Path) -> ir.Model:
+    own = card.own
+    assert own is not None, "Only a user's own model comes as an ONNX file."
     width, height = card.input.padded_size
-    is_nhwc = card.own is not None and card.own.input_layout == "nhwc"
+    sides = {"n": 1, "c": 1 if own.is_grey else 3, "h": height, "w": width}
     read = [name for head in card.heads.values() for name in head.outputs]
-    model = to_standard_form(theirs, read, [1, height, width, 3] if is_nhwc else [1, 3, height, width], path)
+    model = to_standard_form(theirs, read, [sides[axis] for axis in own.input_layout], path)
     build = Builder(model.graph)
-    if is_nhwc:
-        pixels = ir.val("pixels", ir.DataType.FLOAT, [1, 3, height, width])
-        replace(model.graph.inputs[0], build("Transpose", pixels, perm=[0, 2, 3, 1]))
+    pixels = ir.val("pixels", ir.DataType.FLOAT, [1, 3, height, width])
+    converted = _as_their_input(build, pixels, own)
+    if converted is not pixels:
+        replace(model.graph.inputs[0], converted)
         model.graph.inputs[0] = pixels
     outputs = dict(zip(read, model.graph.outputs, strict=True))
     model.graph.outputs.clear()
@@ -29,3 +34,16 @@ def to_bare_network(theirs: onnx.ModelProto, card: Card, path: Path) -> ir.Model
     tidy(model)
     common.ShapeInferencePass(strict_mode=False)(model)
     return model
+
+
+def _as_their_input(build: Builder, pixels: ir.Value, own: Own) -> ir.Value:
+    if own.is_grey:
+        weighted = build("Mul", pixels, np.array(LUMA_RGB, np.float32).reshape(1, 3, 1, 1))
+        pixels = build("ReduceSum", weighted, [1], keepdims=1)
+    if own.input_layout.endswith("hwc"):
+        pixels = build("Transpose", pixels, perm=[0, 2, 3, 1])
+    if not own.input_layout.startswith("n"):
+        pixels = build("Squeeze", pixels, [0])
+    if own.input_type == "uint8":
+        pixels = build("Cast", build("Floor", build("Add", pixels, np.float32(ROUNDING_OFFSET))), to=ir.DataType.UINT8)
+    return pixels

@@ -19,25 +19,35 @@ from ads.datasets.dataset import Frames
 from ads.export.quantise import onnx_runtime
 from ads.export.quantise.targets import Target
 from ads.export.request import Request
+from ads.export.sources import metadata
+from ads.export.sources.described import DESCRIBING_OPTIONS, Described, describe
 from ads.export.sources.normalise import to_bare_network
+from ads.export.sources.onnx_ends import fill_pixel_mask, input_of, with_scores_exposed
 from ads.export.sources.source import Calibrated, Source
-from ads.export.sources.trial_run import DESCRIBING_OPTIONS, described_card, try_out
+from ads.export.sources.trial_run import try_out
 from ads.graph.layers import name_layers
 from ads.heads.head import Head
 from ads.heads.parity import Parity
-from ads.heads.registry import Heads
+from ads.heads.registry import Heads, heads_of
 from ads.runtimes import registry
 from ads.runtimes.adapter import Settings
-from ads.runtimes.source_graph import SourceGraph, in_layout, open_graph
+from ads.runtimes.source_graph import SourceGraph, as_own_input, open_graph
 from ads.serve.model import Model
+from ads.spec.card import Card
 from ads.spec.frame import Size
-from ads.spec.origin import Own
 from ads.system.processor import usable_cores
 
 TITLE = "an ONNX file"
-OPTIONS: tuple[str, ...] = DESCRIBING_OPTIONS
+OPTIONS: tuple[str, ...] = (*DESCRIBING_OPTIONS, "reference")
 
-_QUANTISED = {"QuantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "ConvInteger"}
+_QUANTISED = {
+    "QuantizeLinear",
+    "DynamicQuantizeLinear",
+    "QLinearConv",
+    "ConvInteger",
+    "MatMulInteger",
+    "DequantizeLinear",
+}
 _MAX_BYTES = 2_000_000_000  # One protobuf holds 2 GiB.
 
 
@@ -52,17 +62,55 @@ def open_source(request: Request) -> Source:
         registry.find("onnxruntime").require()  # It calibrates.
     path = Path(request.source)
     proto = _read(path)
-    own, height, width = _input_of(proto, path)
-    card = replace(described_card(request, Size(width, height) if height and width else None), own=own)
+    own, height, width = input_of(proto, path)
+    described = describe(request, own, metadata.of_onnx(proto, path), Size(width, height) if height and width else None)
+    card = described.card
     if card.input.size != (width or card.input.size.width, height or card.input.size.height):
         raise InputError(
             f"{path} takes {width or 'any'} x {height or 'any'} only. Leave out {option('size')}, "
             f"and use {option('camera')} for frames of another size."
         )
-    file = ModelFile(path, card, proto.SerializeToString())
+    card, notes = _tried(proto, described, request)
+    for name in card.heads:
+        proto, card = _reading_scores(proto, replace(described, card=card), name, request)
+    return OnnxSource(proto, ModelFile(path, request.settle(card), proto.SerializeToString()), notes)
+
+
+def _tried(proto: onnx.ModelProto, described: Described, request: Request) -> tuple[Card, list[str]]:
+    file = ModelFile(Path(request.source), described.card, proto.SerializeToString())
     with closing(open_graph(file, Settings(usable_cores()))) as graph:
-        card, notes = try_out(card, lambda pixels: graph.run(in_layout(pixels, own)), request.describe)
-    return OnnxSource(proto, replace(file, card=request.settle(card)), notes)
+        return try_out(described, lambda pixels: graph.run(as_own_input(pixels, file.card.own)), request.describe)
+
+
+def _reading_scores(
+    proto: onnx.ModelProto, described: Described, name: str, request: Request
+) -> tuple[onnx.ModelProto, Card]:
+    """Make a head that reads a finished mask read the scores before its argmax, if those give the same mask.
+
+    Scores tell a close call from a fault, which INT8 and the gate need.
+    """
+    card = described.card
+    head = card.heads[name]
+    exposed = with_scores_exposed(proto, head.outputs[0]) if head.settings.get("values") == "ids" else None
+    if exposed is None:
+        return proto, card
+    with_scores, scores_name = exposed
+    settings = {"values": "logits", "scenery": head.settings["scenery"]}
+    asked = replace(card, heads={**card.heads, name: replace(head, outputs=(scores_name,), settings=settings)})
+    try:
+        found, _ = _tried(with_scores, replace(described, card=asked), request)
+    except InputError:
+        return proto, card
+    masks = []
+    for each in (card, found):
+        file = ModelFile(Path(request.source), each, with_scores.SerializeToString())
+        with _open_untouched(file, heads_of(each)) as model:
+            masks.append(model.predict(described.frame_bgr)[name].mask)
+    return (with_scores, found) if np.array_equal(*masks) else (proto, card)
+
+
+def _open_untouched(file: ModelFile, heads: Heads) -> Model:
+    return Model(SourceGraph(file, heads, Settings(usable_cores())), heads, "reference")
 
 
 class OnnxSource(Source):
@@ -73,6 +121,7 @@ class OnnxSource(Source):
         super().__init__(file.card, notes, has_own_labels=False, input_is_described=True)
         self._proto = proto
         self._file = file
+        self.is_quantised = any(node.op_type in _QUANTISED for node in proto.graph.node)
 
     @cached_property
     def graph(self) -> ir.Model:
@@ -83,7 +132,7 @@ class OnnxSource(Source):
         return {GRAPH_NAME: self._file.content}
 
     def open_reference(self, heads: Heads) -> Model:
-        return Model(SourceGraph(self._file, heads, Settings(usable_cores())), heads, "reference")
+        return _open_untouched(self._file, heads)
 
     def explain_mismatch(self, head: Head, parity: Parity, frames: Frames) -> str:
         return (
@@ -101,8 +150,6 @@ class OnnxSource(Source):
 def _read(path: Path) -> onnx.ModelProto:
     """Take any external weights in, so that the copy which is kept stands alone."""
     model = parse_onnx(files.read_bytes(path), path)
-    if _QUANTISED & {node.op_type for node in model.graph.node}:
-        raise InputError(f"{path} is quantised already. Give the FP32 file, and add {option('int8', True)}.")
     if sum(4 * np.prod(tensor.dims, dtype=float) for tensor in model.graph.initializer) > _MAX_BYTES:
         raise InputError(f"{path} has over {_MAX_BYTES / 1e9:g} GB of weights, more than one ONNX file can hold.")
     try:
@@ -111,18 +158,5 @@ def _read(path: Path) -> onnx.ModelProto:
         raise InputError(
             f"Cannot read the external weights of {path} ({first_line(error)}). Copy them beside it."
         ) from error
+    fill_pixel_mask(model)
     return model
-
-
-def _input_of(model: onnx.ModelProto, path: Path) -> tuple[Own, int, int]:
-    """Return the input's layout, its height and its width. A side that is free is 0."""
-    weights = {tensor.name for tensor in model.graph.initializer}
-    inputs = [each for each in model.graph.input if each.name not in weights]
-    sides = [max(side.dim_value, 0) for side in inputs[0].type.tensor_type.shape.dim] if len(inputs) == 1 else []
-    if len(sides) == 4 and sides[0] <= 1 and inputs[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT:
-        if sides[1] == 3 or (sides[1] == 0 and sides[3] != 3):
-            return Own("onnx", "nchw"), sides[2], sides[3]
-        if sides[3] == 3:
-            return Own("onnx", "nhwc"), sides[1], sides[2]
-    listed = ", ".join(f"{each.name} ({onnx.helper.printable_type(each.type)})" for each in inputs)
-    raise InputError(f"{path} takes {listed}. Give a file whose one input is FP32, of 1 x 3 x H x W or 1 x H x W x 3.")

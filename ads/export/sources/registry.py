@@ -5,8 +5,8 @@ from typing import Protocol
 from ads.base.progress import Progress
 from ads.export.request import Request
 from ads.export.sources import checkpoint, darknet, module, onnx_file, state_dict
+from ads.export.sources.described import DESCRIBING_OPTIONS
 from ads.export.sources.source import Source
-from ads.export.sources.trial_run import DESCRIBING_OPTIONS
 
 
 class SourceKind(Protocol):
@@ -22,7 +22,7 @@ class SourceKind(Protocol):
 SOURCES: tuple[SourceKind, ...] = (onnx_file, darknet, module, state_dict, checkpoint)
 """The first that recognises a request opens it. None imports torch before that."""
 
-SOURCE_OPTIONS = (*DESCRIBING_OPTIONS, "weights", "weights_key", "model", "backbone", "options")
+SOURCE_OPTIONS = (*DESCRIBING_OPTIONS, "weights", "weights_key", "model", "backbone", "options", "reference")
 
 
 def open_source(request: Request, progress: Progress) -> Source:

@@ -34,6 +34,8 @@ class Source(ABC):
     """What the files are said to be checked against."""
     translator: str
     """The package that makes its graph."""
+    is_quantised = False
+    """Another tool has made it an INT8 graph."""
 
     def __init__(self, card: Card, notes: Sequence[str], has_own_labels: bool, input_is_described: bool) -> None:
         self.card = card

@@ -1,5 +1,6 @@
 """The head of boxes in the ONNX graph. It is added after quantising, so all of it is in float."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,8 +10,10 @@ import onnx_ir as ir
 from ads.artifact.tensors import FINITE
 from ads.base.errors import InputError
 from ads.graph.builder import Builder, finite_flag, shape_of, typed
+from ads.graph.frame_input import place_in_graph
 from ads.graph.rewrites.rewrite import Rewrite
 from ads.heads.boxes.decoders.decoder import Decoder
+from ads.heads.boxes.decoders.finished import COLUMNS
 from ads.heads.boxes.result import BOXES, CLASS_IDS, CLASS_SCORES, COUNT_OUTPUT, SCORES
 from ads.spec.detector import Detector
 from ads.spec.frame import Input
@@ -27,8 +30,30 @@ class BoxGraph:
     """The full name of the graph's input."""
 
     def read(self, build: Builder, outputs: Sequence[ir.Value]) -> ir.Value:
-        rows = build("Concat", *outputs, axis=2)
-        return typed(rows, _FLOAT, [1, shape_of(outputs[0])[1], self.decoder.row_width])
+        form = self.decoder.reading.form
+        width = self.decoder.row_width
+        if form == "finished":
+            return self._best_detections(build, outputs)
+        count = sum(math.prod(shape_of(output)) for output in outputs) // width
+        if form == "maps":
+            joined = build("Concat", *(build("Reshape", output, [1, width, -1]) for output in outputs), axis=2)
+        else:
+            joined = build("Concat", *outputs, axis=1 if form == "columns" else 2)
+        rows = build("Transpose", joined, perm=[0, 2, 1]) if form in ("maps", "columns") else joined
+        return typed(rows, _FLOAT, [1, count, width])
+
+    def _best_detections(self, build: Builder, outputs: Sequence[ir.Value]) -> ir.Value:
+        """Their number may depend on the frame, so pad them to a fixed one."""
+        reading = self.decoder.reading
+        most = self.decoder.detector.max_boxes
+        parts = [
+            build("Reshape", build("Cast", output, to=_FLOAT), [-1, width])
+            for output, width in zip(outputs, reading.widths, strict=True)
+        ]
+        rows = build("Gather", build("Concat", *parts, axis=1), list(map(reading.columns.index, COLUMNS)), axis=1)
+        rows = build("Concat", rows, np.zeros((most, len(COLUMNS)), np.float32), axis=0)
+        _, order = _top_k(build, build("Gather", rows, COLUMNS.index("score"), axis=1), most)
+        return typed(build("Reshape", build("Gather", rows, order), [1, most, -1]), _FLOAT, [1, most, len(COLUMNS)])
 
     def tail(self, build: Builder, logits: ir.Value) -> dict[str, ir.Value]:
         shape = shape_of(logits)
@@ -37,19 +62,29 @@ class BoxGraph:
                 f"The network returns {shape}, but its card calls for rows of {self.decoder.row_width} logits. "
                 "Check its classes."
             )
-        places = shape[1]
+        places = shape[1] * self.decoder.boxes_per_row
+        classes = self.decoder.classes
         corners, scores = self.decoder.in_graph(build, logits)
+        if self.decoder.reading.class_places:
+            classes = len(self.decoder.reading.class_places)
+            scores = build("Gather", scores, self.decoder.reading.class_places, axis=2)
         corners = self._in_frame(build, corners)
         finite = finite_flag(build, logits, axis=2, rank=3)
         if not self.decoder.detector.nms_in_graph:
             return {
                 BOXES: typed(corners, _FLOAT, [1, places, 4]),
-                CLASS_SCORES: typed(scores, _FLOAT, [1, places, self.decoder.classes]),
+                CLASS_SCORES: typed(scores, _FLOAT, [1, places, classes]),
                 FINITE: finite,
             }
         threshold = ir.val(self.threshold_name, _FLOAT, [1])
         build.graph.inputs.append(threshold)
-        return {**_suppress(build, corners, scores, threshold, self.decoder.detector, places), FINITE: finite}
+        detector = self.decoder.detector
+        by_class = build("Transpose", scores, perm=[0, 2, 1])
+        if detector.suppresses:
+            chosen = _survivors(build, corners, by_class, threshold, detector)
+        else:
+            chosen = _best_scores(build, by_class, threshold, (classes, places), detector.max_boxes)
+        return {**_listed(build, corners, by_class, chosen, detector.max_boxes, places), FINITE: finite}
 
     def rewrites(self) -> Mapping[str, Rewrite]:
         return {}
@@ -58,33 +93,54 @@ class BoxGraph:
         """A graph that resizes its camera's frames gives boxes in the camera's pixels."""
         if self.spec.frame_size == self.spec.size:
             return corners
-        fitted, left, top = self.spec.place_in_graph()
+        fitted, left, top = place_in_graph(self.spec)
         to_frame = np.tile(np.divide(self.spec.frame_size, fitted), 2).astype(np.float32)
         return build("Mul", build("Sub", corners, np.array([left, top, left, top], np.float32)), to_frame)
 
 
-def _suppress(
-    build: Builder, corners: ir.Value, scores: ir.Value, threshold: ir.Value, detector: Detector, places: int
-) -> dict[str, ir.Value]:
-    """Give the best boxes that survive, then zeros. The padding comes before the sort, so no tensor is ever empty."""
-    most = detector.max_boxes
-    by_class = build("Transpose", scores, perm=[0, 2, 1])
+def _top_k(build: Builder, values: ir.Value, count: int) -> Sequence[ir.Value]:
+    node = ir.node("TopK", [values, build.constant([count])], num_outputs=2)
+    build.graph.append(node)
+    return node.outputs
+
+
+def _survivors(
+    build: Builder, corners: ir.Value, by_class: ir.Value, threshold: ir.Value, detector: Detector
+) -> ir.Value:
+    """Return a row for each box that is chosen: a 1, its class and its place."""
     max_overlap = np.array([detector.nudged_iou], np.float32)
-    # Each of its rows has a frame, a class and a place. The frame is always 0, so adding 1 marks the real rows.
     chosen = build("NonMaxSuppression", corners, by_class, [detector.max_boxes_per_class], max_overlap, threshold)
-    marked = build("Concat", build("Add", chosen, [1, 0, 0]), np.zeros((most, 3), np.int64), axis=0)
+    return build("Add", chosen, [1, 0, 0])  # Its first column is the frame's number, which is always 0.
+
+
+def _best_scores(
+    build: Builder, by_class: ir.Value, threshold: ir.Value, shape: tuple[int, int], most: int
+) -> ir.Value:
+    """Return such rows with no suppression. One whose score is not over the threshold starts with two zeros."""
+    scores, order = _top_k(build, build("Reshape", by_class, [-1]), min(most, math.prod(shape)))
+    is_over = build("Cast", build("Greater", scores, threshold), to=ir.DataType.INT64)
+    place = build("Mod", order, shape[1])
+    class_id = build("Div", build("Sub", order, place), shape[1])
+    columns = [is_over, build("Mul", class_id, is_over), place]
+    return build("Concat", *(build("Unsqueeze", column, [1]) for column in columns), axis=1)
+
+
+def _listed(
+    build: Builder, corners: ir.Value, by_class: ir.Value, chosen: ir.Value, most: int, places: int
+) -> dict[str, ir.Value]:
+    """Give the best of the chosen boxes, then zeros. The padding comes before the sort, so no tensor is ever empty."""
+    marked = build("Concat", chosen, np.zeros((most, 3), np.int64), axis=0)
     is_real, class_ids, at = (build("Gather", marked, column, axis=1) for column in range(3))
     found = build("Gather", build("Reshape", by_class, [-1]), build("Add", build("Mul", class_ids, places), at))
     found = build("Mul", found, build("Cast", is_real, to=_FLOAT))
-    best = ir.node("TopK", [found, build.constant([most])], num_outputs=2)
-    build.graph.append(best)
-    order = build("Unsqueeze", best.outputs[1], [0])
+    best_scores, best_places = _top_k(build, found, most)
+    order = build("Unsqueeze", best_places, [0])
     kept = build("Gather", is_real, order)
     kept_corners = build("Gather", build("Reshape", corners, [-1, 4]), build("Gather", at, order))
     kept_corners = build("Mul", kept_corners, build("Unsqueeze", build("Cast", kept, to=_FLOAT), [2]))
     return {
         BOXES: typed(kept_corners, _FLOAT, [1, most, 4]),
-        SCORES: typed(build("Unsqueeze", best.outputs[0], [0]), _FLOAT, [1, most]),
+        SCORES: typed(build("Unsqueeze", best_scores, [0]), _FLOAT, [1, most]),
         CLASS_IDS: typed(build("Cast", build("Gather", class_ids, order), to=_INT32), _INT32, [1, most]),
         COUNT_OUTPUT: typed(build("Cast", build("ReduceSum", kept, [1], keepdims=0), to=_INT32), _INT32, [1]),
     }

@@ -10,15 +10,18 @@ import numpy as np
 
 from ads.artifact.self_test import rough_frames
 from ads.artifact.tensors import FINITE, Outputs
-from ads.base.errors import UnavailableError
 from ads.heads.boxes import self_test
 from ads.heads.boxes.accuracy import BoxAccuracy
 from ads.heads.boxes.decoders.decoder import Decoder
+from ads.heads.boxes.decoders.finished import FINISHED
+from ads.heads.boxes.decoders.registry import decoder_for, find_decoder
+from ads.heads.boxes.recognise import candidate_outputs, recognise_boxes
 from ads.heads.boxes.result import BOXES, CLASS_IDS, CLASS_SCORES, COUNT_OUTPUT, SCORE_THRESHOLD, SCORES, Detections
+from ads.heads.boxes.rows import read_rows
 from ads.heads.boxes.scoring import BoxScoring
-from ads.heads.boxes.settings import DECODERS, configure_boxes, recognise_boxes
+from ads.heads.boxes.settings import configure_boxes
 from ads.heads.boxes.suppression import suppress_boxes
-from ads.heads.head import Array, Expected, Head, HeadGraph, Leads, Run
+from ads.heads.head import Array, Expected, Head, HeadGraph, Leads, Run, Trial
 from ads.heads.scoring import Scoring
 from ads.imaging.boxes import Boxes
 from ads.imaging.images import Frame
@@ -27,6 +30,7 @@ from ads.spec.detector import Detector
 from ads.spec.frame import Size
 from ads.spec.kinds import BOXES_KIND
 from ads.spec.precision import Precision
+from ads.spec.stated_input import StatedInput
 
 if TYPE_CHECKING:
     from ads.heads.in_torch import TorchHead
@@ -40,7 +44,7 @@ class BoxHead(Head):
 
     kind = BOXES_KIND
     accuracy_type = BoxAccuracy
-    keys = ("decoder", "score_threshold", "nms_iou", "nms")
+    keys = ("decoder", "score_threshold", "nms_iou", "nms", "transposed", "columns", "activation")
     options = ("score_threshold", "nms_iou", "nms")
 
     @cached_property
@@ -53,7 +57,8 @@ class BoxHead(Head):
 
     @property
     def decoder(self) -> Decoder:
-        return DECODERS[self.detector.decoder](self.detector, self.card.input.padded_size, len(self.labels))
+        """The graph holds its work, so a vehicle does without a decoder that is a plug-in."""
+        return decoder_for(self.detector, self.card.input.padded_size, len(self.labels))
 
     def at_threshold(self, threshold: float) -> "BoxHead":
         return replace(self, run=replace(self.run, score_threshold=threshold))
@@ -67,16 +72,25 @@ class BoxHead(Head):
         return configure_boxes(head, given)
 
     @classmethod
-    def recognise(cls, head: HeadCard, outputs: Sequence[Array]) -> HeadCard:
-        return recognise_boxes(head, outputs)
+    def usual_input(cls, head: HeadCard) -> StatedInput:
+        return find_decoder(head.settings_as(Detector).decoder).usual_input
+
+    @classmethod
+    def candidates(cls, outputs: Outputs) -> list[tuple[str, ...]]:
+        return candidate_outputs(outputs)
+
+    @classmethod
+    def recognise(cls, head: HeadCard, trial: Trial) -> HeadCard:
+        return recognise_boxes(head, trial)
 
     def in_words(self) -> str:
         detector = self.detector
-        place = "in the graph" if detector.nms_in_graph else "by predict"
-        return (
-            f"boxes with a score over {detector.score_threshold:g}, from the decoder {detector.decoder}, "
-            f"suppressed {place} at an overlap of {detector.nms_iou:g}"
-        )
+        origin = "that the model has chosen" if detector.decoder == FINISHED else f"from the decoder {detector.decoder}"
+        words = f"boxes with a score over {detector.score_threshold:g}, {origin}"
+        if detector.suppresses:
+            place = "in the graph" if detector.nms_in_graph else "by predict"
+            words += f", suppressed {place} at an overlap of {detector.nms_iou:g}"
+        return words
 
     def graph(self) -> HeadGraph:
         from ads.heads.boxes.graph import BoxGraph
@@ -89,18 +103,17 @@ class BoxHead(Head):
         return TorchBoxes(self.card.input, self.decoder)
 
     def read(self, outputs: Sequence[Array]) -> Array:
-        return np.concatenate(outputs, axis=2)
+        return read_rows(outputs, self.detector)
 
     def reference(self, logits: Array) -> Outputs:
         """Give the outputs of a graph that leaves suppression to `predict`."""
-        corners, scores = self.decoder.in_numpy(logits)
+        decoder = self.decoder
+        corners, scores = decoder.in_numpy(logits)
+        if decoder.reading.class_places:
+            scores = scores[..., decoder.reading.class_places]
         spec = self.card.input
-        corners = out_of_place(corners, spec.place_in_graph(), spec.frame_size).astype(np.float32)
+        corners = out_of_place(corners, spec.place_in_network(spec.frame_size), spec.frame_size).astype(np.float32)
         return {BOXES: corners, CLASS_SCORES: scores, FINITE: np.array([np.isfinite(logits).all()])}
-
-    def require_runnable(self) -> None:
-        if self.detector.decoder not in DECODERS:
-            raise UnavailableError(f"This release of ads has no decoder {self.detector.decoder!r}. Upgrade ads.")
 
     def further_inputs(self) -> list[Array]:
         return [np.array([self.detector.score_threshold], np.float32)] if self.detector.nms_in_graph else []
@@ -119,12 +132,14 @@ class BoxHead(Head):
         return Detections(corners, scores, class_ids, self.labels, frame_size, head=self.name)
 
     def scoring(self, precision: Precision) -> Scoring:
-        return BoxScoring(self.labels, self.decoder, precision)
+        return BoxScoring(self.labels, self.detector, lambda rows: self.decoder.shares(rows), precision)
 
     def for_scoring(self) -> Head:
         return self.at_threshold(SCORING_THRESHOLD)
 
     def coverage(self, result: Detections) -> Array:
+        if self.detector.decoder == FINISHED:  # It hides the scores that would guide a search.
+            return np.zeros(0)
         return self_test.coverage(result.as_boxes(), len(self.labels), self.detector)
 
     def leads(self, logits: Array) -> Leads:

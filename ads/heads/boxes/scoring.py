@@ -16,7 +16,6 @@ from ads.datasets.class_map import ClassMap
 from ads.heads.accuracy import Accuracy
 from ads.heads.boxes import objects
 from ads.heads.boxes.accuracy import AP, BoxAccuracy, BoxAccuracyTally
-from ads.heads.boxes.decoders.decoder import Decoder
 from ads.heads.boxes.result import Detections
 from ads.heads.comparison import (
     MARGIN_LEVELS,
@@ -33,6 +32,7 @@ from ads.heads.scoring import SWAPPED_CHANNELS, AccuracyTally, Scoring, read_sav
 from ads.imaging.boxes import Boxes
 from ads.imaging.drawing import DIVERGENT_BGR, NEAR_TIE_BGR, dimmed, draw_boxes
 from ads.imaging.images import Frame, Mask, resize_frame, size_of
+from ads.spec.detector import Detector
 from ads.spec.frame import Size
 from ads.spec.labels import Labels
 from ads.spec.precision import FP16, FP32, INT8, ParityLimits, Precision, Span
@@ -62,11 +62,15 @@ class BoxScoring(Scoring):
     metric = AP
     score_threshold: float
 
-    def __init__(self, labels: Labels, decoder: Decoder, precision: Precision) -> None:
+    def __init__(
+        self, labels: Labels, detector: Detector, shares: Callable[[Array], Array], precision: Precision
+    ) -> None:
+        """`shares` is the decoder's."""
         super().__init__(precision)
-        self.score_threshold = decoder.detector.score_threshold
+        self.score_threshold = detector.score_threshold
         self._labels = labels
-        self._decoder = decoder
+        self._detector = detector
+        self._shares = shares
 
     def answer(self, result: Detections, with_ties: bool = False) -> Boxes:
         return result.as_boxes()
@@ -119,7 +123,7 @@ class BoxScoring(Scoring):
         self, mismatch_type: MismatchType, boxes: Boxes, others: Boxes, frame_size: Size, sureness: Sureness
     ) -> tuple[list[Mismatch], Array]:
         """Return the boxes that the other side lacks, and the margin of each."""
-        lone = boxes[objects.without_partner(boxes, others, self._decoder.detector.nms_iou)]
+        lone = boxes[objects.without_partner(boxes, others, self._detector.nms_iou)]
         margins = objects.margins_of(lone.scores, self._lowest_scores(others)[lone.class_ids])
         areas = lone.areas / (frame_size.width * frame_size.height)
         is_sure = (margins >= sureness.margin) & (areas >= sureness.min_area)
@@ -152,7 +156,7 @@ class BoxScoring(Scoring):
         the limit of suppression, or one that another of almost its score has suppressed.
         """
         tolerance = self.precision.score_tolerance
-        nms_iou = self._decoder.detector.nms_iou
+        nms_iou = self._detector.nms_iou
         floors = self._lowest_scores(others)[boxes.class_ids]
         at_floor = boxes.scores * (1 - tolerance) <= floors
         at_floor &= objects.margins_of(boxes.scores, floors) <= _MAX_TIE_MARGIN
@@ -172,7 +176,7 @@ class BoxScoring(Scoring):
 
     def _lowest_scores(self, boxes: Boxes) -> Array:
         """Return, for each class, the score below which this side keeps no box."""
-        detector = self._decoder.detector
+        detector = self._detector
         floor = boxes.scores.min() if len(boxes) >= detector.max_boxes else detector.score_threshold
         floors = np.full(len(self._labels), floor)
         for class_id in np.flatnonzero(np.bincount(boxes.class_ids) >= detector.max_boxes_per_class):
@@ -239,7 +243,7 @@ class BoxScoring(Scoring):
         return replace(cast(BoxAccuracy, accuracy), class_ap=accuracy.class_ap50)
 
     def shares(self, logits: NDArray[np.float32]) -> NDArray[np.float32]:
-        return self._decoder.shares(logits).T
+        return self._shares(logits).T
 
 
 def unmatched(expected: Boxes, answer: Boxes, precision: Precision) -> tuple[_Flags, _Flags]:

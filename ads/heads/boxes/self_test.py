@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ads.artifact.self_test import CLASS_LIMITS_KEY, class_limits
 from ads.base.errors import CheckFailedError
+from ads.heads.boxes.decoders.finished import FINISHED
 from ads.heads.head import Array, Expected
 from ads.imaging.boxes import Boxes
 from ads.spec.detector import Detector
@@ -45,7 +46,7 @@ def make(
         is_tested = _boxes_by_class(steady, classes) >= _MIN_CLASS_BOXES
         if len(steady) >= _ENOUGH_BOXES and (is_tested.all() or threshold <= _LOWEST_FOR_MORE_CLASSES):
             break
-    if not len(steady):
+    if not len(steady) and detector.decoder != FINISHED:  # Such a model has a threshold of its own.
         raise CheckFailedError("It gives no box that holds under faint noise.")
     kept = [class_agreement(steady, found, classes) * is_tested for found in rough_boxes_at(threshold)]
     rows = zip(steady.xyxy.round(2).tolist(), steady.class_ids.tolist(), steady.scores.tolist(), strict=True)
@@ -59,11 +60,14 @@ def make(
 
 
 def stored_boxes(expected: Expected) -> Boxes:
-    rows = np.array(expected["boxes"])
+    rows = np.array(expected["boxes"]).reshape(-1, 6)
     return Boxes.of(rows[:, :4], rows[:, 4], rows[:, 5])
 
 
 def agreement(expected: Expected, found: Boxes) -> float:
+    """Where no box is expected, rounding may bring up a few, and a fault brings up many."""
+    if not expected["boxes"]:
+        return float(len(found) <= _BEST_BOXES)
     return float(_found_again(stored_boxes(expected), found).mean())
 
 

@@ -1,29 +1,21 @@
-"""How a model's outputs are read as boxes."""
+"""What a user may say about a head of boxes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import msgspec
-import numpy as np
+from msgspec import structs
 
-from ads.base.arguments import SHARE, one_of
+from ads.base.arguments import SHARE, as_list, one_of
 from ads.base.errors import InputError
-from ads.base.text import counted
-from ads.heads.boxes.decoders.decoded import AlreadyDecoded
-from ads.heads.boxes.decoders.decoder import Decoder
-from ads.heads.boxes.decoders.yolov3 import YoloV3
-from ads.heads.head import Array, MisfitError
+from ads.heads.boxes.decoders.finished import COLUMNS
+from ads.heads.boxes.decoders.registry import decoder_names, find_decoder
 from ads.spec.card import HeadCard
-from ads.spec.detector import Detector, Scale
+from ads.spec.detector import Detector, Reading, Scale
 from ads.spec.kinds import BOXES_KIND
-from ads.spec.labels import Labels
+from ads.spec.labels import Labels, is_unused
 
-DECODERS: dict[str, type[Decoder]] = {"yolov3": YoloV3, "boxes": AlreadyDecoded}
-_DESCRIBABLE = ["boxes"]  # A description has no anchors.
-
-
-_MAX_INVERTED_SHARE = 0.25
-_MAX_FRACTION = 2
+SKIPPED_COLUMN = "skip"
 
 
 def box_card(labels: Labels, scales: Sequence[Scale]) -> HeadCard:
@@ -32,40 +24,55 @@ def box_card(labels: Labels, scales: Sequence[Scale]) -> HeadCard:
 
 
 def configure_boxes(head: HeadCard, given: Mapping[str, Any]) -> HeadCard:
+    if not head.settings:
+        head = _with_decoder(head, given)
     changes: dict[str, Any] = {}
-    if "decoder" not in given and not head.settings:
-        raise InputError(f'Boxes need a decoder. Add decoder = "boxes", or for a mask leave out {", ".join(given)}.')
-    if "decoder" in given:
-        changes["decoder"] = one_of("decoder", given["decoder"], _DESCRIBABLE)
     for key in ("score_threshold", "nms_iou"):
         if key in given:
             SHARE.require(key, given[key])
             changes[key] = float(given[key])
     if "nms" in given:
-        if not isinstance(given["nms"], bool):
-            raise InputError(f"nms is {given['nms']!r}. Write true or false.")
-        changes["nms_in_graph"] = given["nms"]
-    return head.with_settings(msgspec.structs.replace(head.settings_as(Detector), **changes))
+        changes["nms_in_graph"] = _flag("nms", given["nms"])
+    return head.with_settings(structs.replace(head.settings_as(Detector), **changes))
 
 
-def recognise_boxes(head: HeadCard, outputs: Sequence[Array]) -> HeadCard:
-    """Several outputs are read side by side, as when the corners and the scores come apart."""
-    classes = len(head.labels)
-    are_rows = all(each.dtype == np.float32 and each.ndim == 3 and len(each) == 1 for each in outputs)
-    if (
-        not are_rows
-        or len({each.shape[1] for each in outputs}) > 1
-        or sum(each.shape[2] for each in outputs) != 4 + classes
-    ):
-        raise MisfitError(
-            f"For {counted(classes, 'label')} it must return FP32 of the shape (1, N, {4 + classes}), with corners and "
-            f"then scores; or two outputs, of (1, N, 4) and (1, N, {classes})"
+def without_suppression(detector: Detector) -> Detector:
+    return structs.replace(detector, nms_iou=1.0, max_boxes_per_class=detector.max_boxes)
+
+
+def _with_decoder(head: HeadCard, given: Mapping[str, Any]) -> HeadCard:
+    if "decoder" not in given:
+        raise InputError(
+            f"Boxes need a decoder, one of: {', '.join(decoder_names())}. Add, for example, "
+            f'decoder = "boxes", or for a mask leave out {", ".join(given)}.'
         )
-    corners, scores = np.split(np.concatenate(outputs, axis=2)[0], [4], axis=1)
-    if np.mean((corners[:, 2:] < corners[:, :2]).any(axis=1)) > _MAX_INVERTED_SHARE or corners.max() <= _MAX_FRACTION:
-        raise MisfitError(
-            "Its boxes must be left, top, right and bottom in pixels, and not a centre, a size or fractions"
-        )
-    if scores.min() < 0 or scores.max() > 1 + 1e-5:
-        raise MisfitError("After the 4 corners it must return class scores from 0 to 1, as a sigmoid gives")
-    return head
+    name = one_of("decoder", given["decoder"], decoder_names())
+    reading = Reading(activation=one_of("activation", given.get("activation"), ["softmax", "sigmoid"]))
+    if reading.activation is not None and name != "detr":
+        raise InputError("activation is a key of the decoder detr. Leave it out.")
+    if "transposed" in given:
+        reading = structs.replace(reading, form="columns" if _flag("transposed", given["transposed"]) else "rows")
+    if "columns" in given:
+        reading = structs.replace(reading, form="finished", columns=_columns(given["columns"]))
+
+    names = head.labels.names
+    places = tuple(place for place, label in enumerate(names) if not is_unused(label))
+    if len(places) < len(names):
+        reading = structs.replace(reading, model_classes=len(names), class_places=places)
+        colours = tuple(head.labels.colours_rgb[place] for place in places)
+        head = replace(head, labels=Labels(tuple(names[place] for place in places), colours))
+    detector = Detector(decoder=name, reading=reading)
+    return head.with_settings(detector if find_decoder(name).needs_suppression else without_suppression(detector))
+
+
+def _flag(key: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{key} is {value!r}. Write true or false.")
+    return value
+
+
+def _columns(given: object) -> tuple[str, ...]:
+    names = tuple(one_of("a column", name, [*COLUMNS, SKIPPED_COLUMN]) for name in as_list(given))
+    if sorted(name for name in names if name != SKIPPED_COLUMN) != sorted(COLUMNS):
+        raise InputError(f"columns must have each of {', '.join(COLUMNS)} once, and {SKIPPED_COLUMN} for any other.")
+    return names

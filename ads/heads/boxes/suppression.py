@@ -25,6 +25,8 @@ def suppress_boxes(corners: Array, class_scores: Array, detector: Detector) -> t
 def _survivors(xywh: Any, scores: Any, detector: Detector) -> Array:
     """OpenCV compares each box with all that it has kept. The best few thousand nearly always fill the list."""
     most = detector.max_boxes_per_class
+    if not detector.suppresses:
+        return np.arange(len(scores))
     for top_k in (4 * most, 40 * most, 0):
         chosen = cv2.dnn.NMSBoxes(xywh, scores, 0, detector.nudged_iou, top_k=top_k)
         if len(chosen) >= most or top_k >= len(scores):

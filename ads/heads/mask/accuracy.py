@@ -58,12 +58,19 @@ def mask_accuracy(matrix: Confusion, names: Sequence[str]) -> MaskAccuracy | Non
     )
 
 
+def scored_places(class_map: ClassMap) -> Mask:
+    """Return, for each id that a mask may hold, its place among the scored classes. No class comes after those."""
+    places = np.full(IGNORE + 1, len(class_map.names), np.uint8)
+    places[: len(class_map.of_model)] = class_map.of_model
+    return places
+
+
 class MaskAccuracyTally:
     """Its matrix has one row and one column more than the scored classes, for predictions of no class."""
 
     def __init__(self, class_map: ClassMap) -> None:
         self._names = class_map.names
-        self._of_model = np.array(class_map.of_model, np.uint8)
+        self._of_model = scored_places(class_map)
         self._of_dataset = np.full(IGNORE + 1, IGNORE, np.uint8)
         self._of_dataset[: len(class_map.of_dataset)] = class_map.of_dataset
         self.matrix = np.zeros((len(self._names) + 1, len(self._names) + 1), np.int64)

@@ -1,5 +1,6 @@
 """The mask head in the ONNX graph: from the logits to the mask, the flag `finite` and the scores."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,11 +10,13 @@ import onnx_ir as ir
 from ads.artifact.tensors import FINITE
 from ads.base.errors import InputError
 from ads.graph.builder import Builder, finite_flag, input_of, made_by, shape_of, typed
+from ads.graph.frame_input import place_in_graph
 from ads.graph.rewrites.rewrite import Rewrite
 from ads.heads.head import MIN_PROBABILITY
 from ads.heads.mask.cheap_argmax import CheapArgmax
 from ads.heads.mask.result import CONFIDENCE, MASK, PROBABILITIES
-from ads.heads.mask.settings import MaskSettings
+from ads.heads.mask.settings import OVER_HALF, MaskSettings
+from ads.imaging.images import IGNORE
 from ads.spec.frame import Input
 
 _FLOAT = ir.DataType.FLOAT
@@ -30,19 +33,17 @@ class MaskGraph:
 
     @property
     def _logits_shape(self) -> tuple[int, ...]:
-        return 1, self.classes, self.spec.padded_size.height, self.spec.padded_size.width
+        return 1, self.settings.planes_for(self.classes), self.spec.padded_size.height, self.spec.padded_size.width
 
     def read(self, build: Builder, outputs: Sequence[ir.Value]) -> ir.Value:
-        scores = outputs[0]
-        shape = shape_of(scores)
-        if scores.dtype != _FLOAT:
-            scores = build("Cast", scores, to=_FLOAT)
-        if len(shape) == 3:
-            scores = build("Unsqueeze", scores, [1])
-            shape = (1, *shape)
-        elif self.settings.layout == "hwc":
-            scores = build("Transpose", scores, perm=[0, 3, 1, 2])
-            shape = (1, shape[3], *shape[1:3])
+        scores, shape = self._as_planes(build, outputs[0])
+        if self.settings.has_ids:
+            return typed(_nearest(build, scores, shape[2:], self._logits_shape[2:]), _FLOAT, self._logits_shape)
+        if self.settings.values == "sigmoid-logits":
+            scores = build("Sigmoid", scores)
+        if self.settings.has_sigmoids:
+            scores = build("Pad", scores, [0, 0, 0, 0, 0, 1, 0, 0], np.float32(OVER_HALF))
+            shape = (1, shape[1] + 1, *shape[2:])
         if shape[2:] != self._logits_shape[2:]:
             sizes = [*shape[:2], *self._logits_shape[2:]]
             rule = "align_corners" if self.settings.align_corners else "half_pixel"
@@ -55,6 +56,22 @@ class MaskGraph:
             scores = build("Log", build("Max", scores, np.float32(MIN_PROBABILITY)))
         return typed(scores, _FLOAT, self._logits_shape)
 
+    def _as_planes(self, build: Builder, scores: ir.Value) -> tuple[ir.Value, tuple[int, ...]]:
+        """Return an output as floats of 1 x channels x height x width, and that shape."""
+        shape = shape_of(scores)
+        grid = self.settings.grid
+        if scores.dtype != _FLOAT:
+            scores = build("Cast", scores, to=_FLOAT)
+        if grid is not None:
+            channels = math.prod(shape) // math.prod(grid)
+            shape = (1, *grid, channels) if self.settings.layout == "hwc" else (1, channels, *grid)
+            scores = build("Reshape", scores, shape)
+        if len(shape) == 3:
+            return build("Unsqueeze", scores, [1]), (1, *shape)
+        if self.settings.layout == "hwc":
+            return build("Transpose", scores, perm=[0, 3, 1, 2]), (1, shape[3], *shape[1:3])
+        return scores, shape
+
     def tail(self, build: Builder, logits: ir.Value) -> dict[str, ir.Value]:
         if shape_of(logits) != self._logits_shape:
             raise InputError(
@@ -62,33 +79,62 @@ class MaskGraph:
                 "Check its classes and its stride."
             )
         plane = [1, self.spec.frame_size.height, self.spec.frame_size.width]
-        winners = build("ArgMax", build("Transpose", logits, perm=[0, 2, 3, 1]), axis=3, keepdims=0)
+        class_ids, finite = self._checked_ids(build, logits) if self.settings.has_ids else self._winners(build, logits)
         # TensorRT makes uint8 only from floats, and only as a graph's last step.
-        class_ids = self._at_frame_size(build, build("Cast", build("Unsqueeze", winners, [1]), to=_FLOAT))
-        resize = made_by(logits, "Resize")  # The scores before upsampling are fewer, and say the same.
-        outputs = {
-            MASK: typed(build("Cast", class_ids, to=ir.DataType.UINT8), ir.DataType.UINT8, plane),
-            FINITE: finite_flag(build, input_of(resize) if resize else logits, axis=1, rank=4),
-        }
+        mask = build("Cast", self._at_frame_size(build, class_ids), to=ir.DataType.UINT8)
+        outputs = {MASK: typed(mask, ir.DataType.UINT8, plane), FINITE: finite}
         if self.with_scores:
-            shares = build("Softmax", logits, axis=1)
-            confidence = self._at_frame_size(build, build("ReduceMax", shares, [1], keepdims=1))
-            outputs[CONFIDENCE] = typed(confidence, _FLOAT, plane)
-            shape = [1, self.classes, self.spec.size.height, self.spec.size.width]
+            shares, confidence = self._scores(build, logits)
+            outputs[CONFIDENCE] = typed(self._at_frame_size(build, confidence), _FLOAT, plane)
+            fitted, _, _ = place_in_graph(self.spec)
+            shape = [1, self.classes, fitted.height, fitted.width]
             outputs[PROBABILITIES] = typed(self._without_padding(build, shares), _FLOAT, shape)
         return outputs
 
+    def _winners(self, build: Builder, logits: ir.Value) -> tuple[ir.Value, ir.Value]:
+        """Return a plane of class ids as floats, and the flag `finite`."""
+        winners = build("ArgMax", build("Transpose", logits, perm=[0, 2, 3, 1]), axis=3, keepdims=0)
+        class_ids = build("Cast", build("Unsqueeze", winners, [1]), to=_FLOAT)
+        if self.settings.has_sigmoids:
+            class_ids = build(
+                "Where", build("Less", class_ids, np.float32(self.classes)), class_ids, np.float32(IGNORE)
+            )
+        resize = made_by(logits, "Resize")  # The scores before upsampling are fewer, and say the same.
+        return class_ids, finite_flag(build, input_of(resize) if resize else logits, axis=1, rank=4)
+
+    def _checked_ids(self, build: Builder, class_ids: ir.Value) -> tuple[ir.Value, ir.Value]:
+        """An id that no label has counts as not finite, so that it never reaches the caller."""
+        is_label = build("Equal", build("Clip", class_ids, np.float32(0), np.float32(self.classes - 1)), class_ids)
+        is_known = build("Cast", build("Or", is_label, build("Equal", class_ids, np.float32(IGNORE))), to=_FLOAT)
+        worst = build("ReduceMin", is_known, [1, 2, 3], keepdims=0)
+        return class_ids, typed(build("Greater", worst, np.float32(0)), ir.DataType.BOOL, [1])
+
+    def _scores(self, build: Builder, logits: ir.Value) -> tuple[ir.Value, ir.Value]:
+        """Return each class's probability, and that of the answer. For no class, that is what the best one lacks."""
+        if not self.settings.has_sigmoids:
+            shares = build("Softmax", logits, axis=1)
+            return shares, build("ReduceMax", shares, [1], keepdims=1)
+        shares = build("Slice", logits, [0], [self.classes], [1])
+        best = build("ReduceMax", shares, [1], keepdims=1)
+        return shares, build("Max", best, build("Sub", np.float32(1), best))
+
     def rewrites(self) -> Mapping[str, Rewrite]:
-        return {"tail": CheapArgmax(self.mask_name)}
+        return {} if self.settings.has_ids else {"tail": CheapArgmax(self.mask_name)}
 
     def _without_padding(self, build: Builder, planes: ir.Value) -> ir.Value:
-        return build.fit(planes, self.spec.padded_size[::-1], (0, 0), self.spec.size[::-1])
+        """Cut off the padding, and the borders of a letterbox."""
+        fitted, left, top = place_in_graph(self.spec)
+        return build.fit(planes, self.spec.padded_size[::-1], (top, left), fitted[::-1])
 
     def _at_frame_size(self, build: Builder, plane: ir.Value) -> ir.Value:
-        """Cut off the padding, and give each pixel of the camera the value under its centre."""
-        plane = self._without_padding(build, plane)
-        # Gather, because runtimes round a nearest-neighbour Resize differently.
-        for axis, have, want in zip((3, 2), self.spec.size, self.spec.frame_size, strict=True):
-            if have != want:
-                plane = build("Gather", plane, ((np.arange(want) + 0.5) * have // want).astype(np.int64), axis=axis)
-        return build("Squeeze", plane, [1])
+        fitted, _, _ = place_in_graph(self.spec)
+        resized = _nearest(build, self._without_padding(build, plane), fitted[::-1], self.spec.frame_size[::-1])
+        return build("Squeeze", resized, [1])
+
+
+def _nearest(build: Builder, plane: ir.Value, have: Sequence[int], want: Sequence[int]) -> ir.Value:
+    """Give each new cell the value under its centre. It gathers, since runtimes round a nearest Resize differently."""
+    for axis, old, new in ((3, have[1], want[1]), (2, have[0], want[0])):
+        if old != new:
+            plane = build("Gather", plane, ((np.arange(new) + 0.5) * old // new).astype(np.int64), axis=axis)
+    return plane

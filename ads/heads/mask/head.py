@@ -1,22 +1,26 @@
 """The mask head. It joins the other files of this folder."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ads.artifact.self_test import rough_frames
 from ads.artifact.tensors import Outputs
+from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.datasets.schemes import Scheme
-from ads.heads.head import Array, Expected, Head, HeadGraph, Leads, Run, RunOptions
+from ads.heads.head import AmbiguousError, Array, Expected, Head, HeadGraph, Leads, Run, RunOptions, Trial
 from ads.heads.mask import crf, reference, self_test
 from ads.heads.mask.accuracy import MaskAccuracy
+from ads.heads.mask.recognise import recognise_mask
 from ads.heads.mask.result import CONFIDENCE, MASK, PROBABILITIES, Segmentation
 from ads.heads.mask.scoring import MaskScoring
-from ads.heads.mask.settings import MaskSettings, as_planes, configure_mask, recognise_mask
+from ads.heads.mask.settings import MaskSettings, as_planes, configure_mask
 from ads.heads.scoring import Scoring
-from ads.imaging.images import Frame, Mask, resize_nearest
+from ads.imaging.images import IGNORE, Frame, Mask, resize_nearest
 from ads.spec.card import HeadCard
 from ads.spec.frame import Size
 from ads.spec.kinds import MASK_KIND
@@ -28,7 +32,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class MaskHead(Head):
-    """Its logits are 1 x classes x height x width, at the size of the padded input."""
+    """Its logits are 1 x planes x height x width, at the size of the padded input. Usually a plane is a class."""
 
     kind = MASK_KIND
     accuracy_type = MaskAccuracy
@@ -44,27 +48,42 @@ class MaskHead(Head):
     @property
     def gives_scores(self) -> bool:
         """A reference always does, since its scores tell near-ties."""
-        return self.card.scores or self.is_reference
+        return (self.card.scores or self.is_reference) and not self.settings.has_ids
 
     @classmethod
     def configure(cls, head: HeadCard, given: Mapping[str, Any]) -> HeadCard:
         return configure_mask(head, given)
 
     @classmethod
-    def recognise(cls, head: HeadCard, outputs: Sequence[Array]) -> HeadCard:
-        return recognise_mask(head, outputs)
+    def recognise(cls, head: HeadCard, trial: Trial) -> HeadCard:
+        return recognise_mask(head, trial)
 
     def lines_up(self, outputs: Sequence[Array]) -> bool:
         """Scores whose size was rounded would move every edge when they are stretched back."""
-        height, width = as_planes(outputs[0], self.settings.layout).shape[1:]
+        height, width = as_planes(outputs[0], self.settings.layout, self.settings.grid).shape[1:]
         padded = self.card.input.padded_size
-        factor = padded.width // width
-        return self.settings.align_corners or padded == (width * factor, height * factor)
+        divides = all(
+            max(side, cells) % min(side, cells) == 0 for side, cells in zip(padded, (width, height), strict=True)
+        )
+        is_even = padded.width * height == padded.height * width
+        return self.settings.align_corners or (divides and is_even)
+
+    def accept_misalignment(self, described: HeadCard, outputs: Sequence[Array]) -> None:
+        height, width = as_planes(outputs[0], self.settings.layout, self.settings.grid).shape[1:]
+        size = self.card.input.padded_size
+        is_rounded = size.width % width or size.height % height
+        if is_rounded and "align_corners" not in described.settings and not self.settings.has_ids:
+            raise AmbiguousError(
+                f"Its scores are {Size(width, height)} for an input of {size}, so edges depend on how they are "
+                "upsampled. Write align_corners = true or align_corners = false, as in the model's training."
+            )
 
     def in_words(self) -> str:
         words = f"a mask, read as {self.settings.values}"
         if self.settings.align_corners:
             words += " with aligned corners"
+        if self.settings.has_sigmoids:
+            words += ", of which the best over 0.5 wins, and otherwise 255"
         if self.card.scores:
             words += ", with each class's probability"
         return words
@@ -77,23 +96,34 @@ class MaskHead(Head):
     def in_torch(self) -> "TorchHead":
         from ads.heads.mask.in_torch import TorchMask
 
-        return TorchMask(self.card.input, self.settings, self.gives_scores)
+        return TorchMask(self.card.input, self.settings, len(self.labels), self.gives_scores)
 
     def read(self, outputs: Sequence[Array]) -> Array:
         return reference.read_scores(outputs[0], self.settings, self.card.input.padded_size)
 
     def reference(self, logits: Array) -> Outputs:
-        return reference.mask_outputs(logits, self.card.input, self.gives_scores)
+        return reference.mask_outputs(logits, self.card.input, self.settings, len(self.labels), self.gives_scores)
 
     def require_runnable(self) -> None:
         if len(self.labels) < 2:
             raise InputError("A mask needs at least 2 classes.")
+        if self.card.scores and self.settings.has_ids:
+            raise InputError(self.about(f"The model gives class ids and no scores. Leave out {option('scores')}."))
         if self.run.crf:
+            if self.settings.has_sigmoids:
+                raise InputError(self.about(f"The CRF needs a class at every pixel. Leave out {option('crf')}."))
             crf.require_crf(self.card)
+
+    def why_not_finite(self) -> str:
+        return "The network gives a class id that no label has" if self.settings.has_ids else super().why_not_finite()
 
     def decode(self, outputs: Outputs, fitted_bgr: Frame, frame_size: Size) -> Segmentation:
         if self.run.crf:
             outputs = crf.refine(fitted_bgr, outputs)
+        if self.card.input.resize == "letterbox" and self.card.input.camera is None:
+            (width, height), left, top = self.card.input.place(frame_size)
+            planes = (name for name in (MASK, CONFIDENCE, PROBABILITIES) if name in outputs)
+            outputs = {name: outputs[name][..., top : top + height, left : left + width].copy() for name in planes}
         return Segmentation(
             resize_nearest(outputs[MASK][0], frame_size),
             self.labels,
@@ -106,34 +136,42 @@ class MaskHead(Head):
     def id_painter(self, scheme: Scheme | None) -> Callable[[Segmentation], Mask]:
         if scheme is None:
             return lambda result: result.mask
-        stored_ids = scheme.stored_ids(self.labels)
+        stored_ids = np.full(IGNORE + 1, IGNORE, np.uint8)
+        stored_ids[: len(self.labels)] = scheme.stored_ids(self.labels)
         return lambda result: stored_ids[result.mask]
 
     def scoring(self, precision: Precision) -> Scoring:
-        return MaskScoring(self.labels, self.card, self.settings.scenery, precision)
+        return MaskScoring(self.labels, self.card, self.settings, precision)
 
     def as_reference(self) -> Head:
         return replace(self, is_reference=True)
 
     def coverage(self, result: Segmentation) -> Array:
+        if self.settings.has_ids:  # It hides the scores that would guide a search.
+            return np.zeros(0)
         return self_test.coverage(result.mask, len(self.labels))
 
     def leads(self, logits: Array) -> Leads:
-        return self_test.leads(logits, self.card.input)
+        return self_test.leads(logits, self.card.input, len(self.labels))
 
     def make_self_test(
         self, runs: Sequence[Run], frame_bgr: Frame, noisy: Sequence[Frame], precision: Precision
     ) -> Expected:
-        exact_masks = [run(self, frame_bgr).mask for run in runs]
-        noisy_masks = [runs[turn % len(runs)](self, frame).mask for turn, frame in enumerate(noisy)]
-        rough_masks = [runs[turn % len(runs)](self, frame).mask for turn, frame in enumerate(rough_frames(frame_bgr))]
-        return self_test.make(exact_masks, noisy_masks, rough_masks, len(self.labels), precision)
+        def masks_of(frames: Iterable[Frame]) -> list[Mask]:
+            return [self._tested(runs[turn % len(runs)](self, frame)) for turn, frame in enumerate(frames)]
+
+        exact = masks_of([frame_bgr] * len(runs))
+        return self_test.make(exact, masks_of(noisy), masks_of(rough_frames(frame_bgr)), len(self.labels), precision)
+
+    def _tested(self, result: Segmentation) -> Mask:
+        """In a self-test 255 marks what is not tested, so no class has the id after the last."""
+        return np.minimum(result.mask, np.uint8(len(self.labels)))
 
     def for_self_test(self, expected: Expected) -> Head:
         return replace(self, run=RunOptions())
 
     def self_test_agreement(self, expected: Expected, result: Segmentation) -> float:
-        return self_test.agreement(self_test.stored_mask(expected), result.mask)
+        return self_test.agreement(self_test.stored_mask(expected), self._tested(result))
 
     def self_test_class_agreement(self, expected: Expected, result: Segmentation) -> Array:
         return self_test.class_agreement(self_test.stored_mask(expected), result.mask, len(self.labels))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ads.datasets.class_map import ClassMap
 from ads.heads.comparison import FIXED_POINT, Corners, LabelledObject, Mismatch, MismatchType
 from ads.heads.confusion import Confusion
+from ads.heads.mask.accuracy import scored_places
 from ads.imaging.images import Mask
 
 _LEAST_OBJECT_AREA = 0.0005  # As a share of the frame. A smaller region is not counted as an object.
@@ -90,7 +91,7 @@ def sure_changes(
 
 def labelled_regions(truth: Mask, mask: Mask, class_map: ClassMap, object_ids: Sequence[int]) -> list[LabelledObject]:
     """An object is found if half of its pixels have its class."""
-    of_model = np.array(class_map.of_model)
+    of_model = scored_places(class_map)
     scored = {class_map.of_model[class_id] for class_id in object_ids}
     found = []
     for dataset_id, place in enumerate(class_map.of_dataset):

@@ -26,9 +26,10 @@ from ads.heads.comparison import (
 from ads.heads.head import MIN_PROBABILITY
 from ads.heads.mask import causes, objects
 from ads.heads.mask.accuracy import IOU, MaskAccuracyTally
-from ads.heads.mask.reference import softmax, without_padding
+from ads.heads.mask.reference import as_scores, without_padding
 from ads.heads.mask.regions import object_classes
 from ads.heads.mask.result import Segmentation
+from ads.heads.mask.settings import MaskSettings
 from ads.heads.parity import Parity, ParityTally
 from ads.heads.scoring import AccuracyTally, Scoring, read_saved_json
 from ads.imaging.drawing import DIVERGENT_BGR, NEAR_TIE_BGR, colourise, dimmed
@@ -38,6 +39,8 @@ from ads.spec.frame import Size
 from ads.spec.labels import Labels
 from ads.spec.precision import Precision
 
+_NO_CLASS = "no class"
+_MIN_DOUBT = 1e-6
 _NEAR_TIE = 1e-3
 _CLOSE_CALL = 0.5  # Between the two best logits: odds of about 62 to 38.
 _MIN_DIFFERING_IN_FLOAT = 100  # Rounding that moves one pooling winner moves a few dozen pixels.
@@ -53,6 +56,7 @@ _SCENERY_AREA_FACTORS = {"phantom": 1.75, "changed": 4.0}
 @dataclass(frozen=True)
 class MaskAnswer:
     mask: Mask
+    """A pixel of no class has the id after the last, so that it is compared like any other."""
     runner_up: Mask | None = None
     """Where two classes all but tie, the one that lost. Elsewhere `IGNORE`."""
     margins: NDArray[np.uint8] | None = None
@@ -65,22 +69,27 @@ class MaskScoring(Scoring):
     metric = IOU
     min_offsets_of_a_class = 2000  # The edges of one object move together, so a class needs those of many.
 
-    def __init__(self, labels: Labels, card: Card, scenery: Sequence[str] | None, precision: Precision) -> None:
+    def __init__(self, labels: Labels, card: Card, settings: MaskSettings, precision: Precision) -> None:
         super().__init__(precision)
         self._labels = labels
         self._spec = card.input
         self._has_scores = card.scores
-        self._object_ids = object_classes(labels, scenery)
+        self._object_ids = object_classes(labels, settings.scenery)
+        self._settings = settings
+        self._no_class = _NO_CLASS if settings.may_give_no_class else None
+        self._names = (*labels.names, _NO_CLASS) if settings.may_give_no_class else labels.names
 
     def answer(self, result: Segmentation, with_ties: bool = False) -> MaskAnswer:
         confidence = float(result.confidence.mean()) if self._has_scores and result.confidence is not None else None
+        mask = np.minimum(result.mask, np.uint8(len(self._labels))) if self._no_class else result.mask
         if not with_ties or result.probabilities is None:
-            return MaskAnswer(result.mask, confidence=confidence)
-        best, second = _two_best(result.probabilities)
+            return MaskAnswer(mask, confidence=confidence)
+        shares = _as_rivals(result.probabilities) if self._settings.has_sigmoids else result.probabilities
+        best, second = _two_best(shares)
         margins = np.log(best / second.clip(min=MIN_PROBABILITY))
-        runner_up = runners_up(result.probabilities, margins)
+        runner_up = runners_up(shares, margins)
         planes = [resize_nearest(plane, result.frame_size) for plane in (runner_up, margin_levels(margins))]
-        return MaskAnswer(result.mask, planes[0], planes[1], confidence)
+        return MaskAnswer(mask, planes[0], planes[1], confidence)
 
     def labelled_objects(self, truth: Mask, answer: MaskAnswer, class_map: ClassMap) -> list[LabelledObject]:
         return objects.labelled_regions(truth, answer.mask, class_map, self._object_ids)
@@ -93,7 +102,7 @@ class MaskScoring(Scoring):
         return self.metric.min_labels if self.precision.is_quantised else _MIN_DIFFERING_IN_FLOAT
 
     def parity_tally(self) -> ParityTally:
-        return ParityTally(self._labels.names)
+        return ParityTally(self._labels.names, no_class=self._no_class)
 
     def paired_classes(self, expected: MaskAnswer, answer: MaskAnswer) -> tuple[Mask, Mask]:
         return expected.mask, answer.mask
@@ -102,7 +111,7 @@ class MaskScoring(Scoring):
         self, expected: MaskAnswer, answer: MaskAnswer, frame_size: Size, sureness: Sureness
     ) -> FrameComparison:
         count = self.parity_tally().count
-        names = self._labels.names
+        names = self._names
         exact = count(expected.mask, answer.mask)
         changed = expected.mask != answer.mask
         beyond_ties = None
@@ -148,8 +157,7 @@ class MaskScoring(Scoring):
 
         def patches(margin: float) -> list[Mismatch]:
             changed = changed_margins >= max(int(margin_levels(margin)), 1)
-            names = self._labels.names
-            return objects.sure_changes(expected, mask, changed, names, self._object_ids, sureness.min_area)
+            return objects.sure_changes(expected, mask, changed, self._names, self._object_ids, sureness.min_area)
 
         found = patches(sureness.margin)
         lost = [each for each in found if each.type == "lost"]
@@ -160,7 +168,9 @@ class MaskScoring(Scoring):
         return lost + [each for each in surer if each.type != "lost" and each.area >= least_areas[each.type]]
 
     def why_trivial(self, parity: Parity) -> str | None:
-        return None if parity.checked_classes > 1 else "predicts one class only"
+        # One class of sigmoids stands against the pixels that have none.
+        enough = 1 if self._settings.has_sigmoids else 2
+        return None if parity.checked_classes >= enough else "predicts one class only"
 
     def confidence_error(self, expected_result: Segmentation, result: Segmentation) -> float:
         if expected_result.confidence is None or result.confidence is None:
@@ -177,7 +187,7 @@ class MaskScoring(Scoring):
             files.write_json(Path(f"{stem}.confidence.json"), answer.confidence)
 
     def load(self, stem: Path, frame_size: Size) -> MaskAnswer:
-        mask = _read_saved(Path(f"{stem}.png"), frame_size, len(self._labels))
+        mask = _read_saved(Path(f"{stem}.png"), frame_size, len(self._names))
         ties = Path(f"{stem}.ties.png")
         margins = Path(f"{stem}.margins.png")
         confidence = Path(f"{stem}.confidence.json")
@@ -216,12 +226,23 @@ class MaskScoring(Scoring):
         )
 
     def stand_in_truth(self, expected: MaskAnswer) -> Mask | None:
-        if expected.margins is None:
+        if expected.margins is not None:
+            is_clear = expected.margins >= margin_levels(_CLOSE_CALL)
+        elif self._settings.has_ids:  # Such a model never has margins. Its close calls lie along the edges.
+            is_clear = cv2.morphologyEx(expected.mask, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) == 0
+        else:
             return None
-        return np.where(expected.margins >= margin_levels(_CLOSE_CALL), expected.mask, np.uint8(IGNORE))
+        return np.where(is_clear & (expected.mask < len(self._labels)), expected.mask, np.uint8(IGNORE))
 
     def shares(self, logits: NDArray[np.float32]) -> NDArray[np.float32]:
-        return softmax(without_padding(logits, self._spec)).reshape(len(self._labels), -1)
+        classes = len(self._labels)
+        return as_scores(without_padding(logits, self._spec), self._settings, classes).reshape(classes, -1)
+
+
+def _as_rivals(sigmoids: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return each class's odds, and the even odds of no class. Their ratios are then those of a softmax."""
+    odds = sigmoids / (1 - sigmoids).clip(min=_MIN_DOUBT)
+    return np.concatenate([odds.clip(min=MIN_PROBABILITY), np.ones_like(odds[:1])])
 
 
 def _in_this_frame(sureness: Sureness, changed_margins: NDArray[np.uint8], pixels: int) -> Sureness:

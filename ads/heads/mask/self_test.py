@@ -73,7 +73,7 @@ def coverage(mask: Mask, classes: int) -> Array:
     return np.minimum(_pixels_by_class(mask, classes) / max(_WANTED_PIXELS, _WANTED_SHARE * mask.size), 1)
 
 
-def leads(logits: Array, spec: Input) -> Leads:
+def leads(logits: Array, spec: Input, classes: int) -> Leads:
     """A class leads by its logit less the best of the others. `logits` may be those before upsampling."""
     padded = spec.padded_size
     height = min(logits.shape[2], max(1, padded.height // _LEAD_STEP))
@@ -85,9 +85,9 @@ def leads(logits: Array, spec: Input) -> Leads:
 
     y, x = np.indices((height, width)).reshape(2, -1) + 0.5
     in_network = np.column_stack([x * padded.width / width, y * padded.height / height])
-    fitted, left, top = spec.place_in_graph()
+    fitted, left, top = spec.place_in_network(spec.frame_size)
     places_xy = (in_network - (left, top)) * np.divide(spec.frame_size, fitted)
-    return Leads(places_xy, (planes - np.where(is_best, second, best)).T)
+    return Leads(places_xy, (planes - np.where(is_best, second, best))[:classes].T)
 
 
 def _pixels_by_class(mask: Mask, classes: int) -> Array:

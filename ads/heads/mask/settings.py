@@ -1,28 +1,52 @@
 """How a model's output is read as a mask."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
-
-import numpy as np
 
 from ads.base.arguments import as_list, one_of
 from ads.base.errors import InputError
 from ads.base.settings_file import known_name
-from ads.heads.head import Array, MisfitError
+from ads.heads.head import Array
 from ads.spec.card import HeadCard
 from ads.spec.kinds import MASK_KIND
 from ads.spec.labels import Labels
 
+VALUES = ("logits", "probabilities", "sigmoids", "sigmoid-logits", "ids")
+
+OVER_HALF = 0.50000006  # The next number after 0.5 in FP32.
+
 
 @dataclass(frozen=True)
 class MaskSettings:
-    values: Literal["logits", "probabilities"] = "logits"
+    values: Literal["logits", "probabilities", "sigmoids", "sigmoid-logits", "ids"] = "logits"
+    """Sigmoids are independent of each other: the best one over 0.5 wins, and otherwise a pixel has no class."""
     layout: Literal["chw", "hwc"] = "chw"
     align_corners: bool = False
     """Scores at a lower resolution are upsampled from corner to corner, and not by the centres of their cells."""
     scenery: tuple[str, ...] | None = None
     """The classes that are not objects. By default, those with the usual names."""
+    grid: tuple[int, int] | None = None
+    """The rows and columns of an output whose shape does not show them as a plane's does."""
+
+    @property
+    def has_sigmoids(self) -> bool:
+        return self.values in ("sigmoids", "sigmoid-logits")
+
+    @property
+    def has_ids(self) -> bool:
+        return self.values == "ids"
+
+    @property
+    def may_give_no_class(self) -> bool:
+        """Whether the mask may hold 255."""
+        return self.has_sigmoids or self.has_ids
+
+    def planes_for(self, classes: int) -> int:
+        """Return how many planes the head's logits have. Sigmoids have one more, the bar that a class must reach."""
+        if self.has_ids:
+            return 1
+        return classes + 1 if self.has_sigmoids else classes
 
 
 def mask_card(labels: Labels) -> HeadCard:
@@ -42,7 +66,7 @@ def configure_mask(head: HeadCard, given: Mapping[str, Any]) -> HeadCard:
     if len(head.labels) < 2:
         raise InputError("A mask needs at least 2 classes. Name the background too.")
     settings = dict(given)
-    for key, choices in (("values", ["logits", "probabilities"]), ("layout", ["chw", "hwc"])):
+    for key, choices in (("values", VALUES), ("layout", ("chw", "hwc"))):
         if key in given:
             settings[key] = one_of(key, given[key], choices)
     if not isinstance(given.get("align_corners", False), bool):
@@ -55,47 +79,10 @@ def configure_mask(head: HeadCard, given: Mapping[str, Any]) -> HeadCard:
     return replace(head, settings=settings)
 
 
-def recognise_mask(head: HeadCard, outputs: Sequence[Array]) -> HeadCard:
-    classes = len(head.labels)
-    layouts = _fitting_layouts(outputs[0], classes) if len(outputs) == 1 else []
-    layouts = [layout for layout in layouts if head.settings.get("layout", layout) == layout]
-    if not layouts:
-        shapes = [f"(1, H, W, {classes})" if head.settings.get("layout") == "hwc" else f"(1, {classes}, H, W)"]
-        if classes == 2:
-            shapes.append("(1, 1, H, W)")
-        raise MisfitError(
-            f"For {classes} classes it must return floats of the shape {' or '.join(shapes)}, from before any argmax"
-        )
-    values = "probabilities" if _are_probabilities(as_planes(outputs[0], layouts[0])) else "logits"
-    if head.settings.get("values") == "probabilities" and outputs[0].min() < 0:
-        raise InputError('Its values are said to be probabilities, and some are negative. Write values = "logits".')
-    found = replace(head, settings={"values": values, "layout": layouts[0], **head.settings})
-    return found.with_settings(found.settings_as(MaskSettings))
-
-
-def as_planes(scores: Array, layout: str) -> Array:
+def as_planes(output: Array, layout: str, grid: tuple[int, int] | None) -> Array:
     """Return channels x height x width."""
-    if scores.ndim == 3:
-        return scores
-    return scores[0].transpose(2, 0, 1) if layout == "hwc" else scores[0]
-
-
-def _fitting_layouts(scores: Array, classes: int) -> list[str]:
-    """One channel serves for two classes, and scores the second."""
-    if scores.dtype.kind != "f" or scores.ndim not in (3, 4) or len(scores) != 1:
-        return []
-    if scores.ndim == 3:
-        return ["chw"] if classes == 2 else []
-    widths = (classes, 1) if classes == 2 else (classes,)
-    layouts = []
-    for layout in ("chw", "hwc"):
-        channels, *sides = as_planes(scores, layout).shape
-        if channels in widths and min(sides) > 1:
-            layouts.append(layout)
-    return layouts
-
-
-def _are_probabilities(planes: Array) -> bool:
-    """Read as logits, one channel from a sigmoid would make every pixel the second class."""
-    in_range = planes.min() >= 0 and planes.max() <= 1 + 1e-5
-    return bool(in_range and (len(planes) == 1 or np.allclose(planes.sum(axis=0), 1, atol=1e-3)))
+    if grid is not None:
+        output = output.reshape((1, *grid, -1) if layout == "hwc" else (1, -1, *grid))
+    if output.ndim == 3:
+        return output
+    return output[0].transpose(2, 0, 1) if layout == "hwc" else output[0]

@@ -117,7 +117,8 @@ class DepthHead(Head):
     accuracy_type = DepthAccuracy
 
     @classmethod
-    def recognise(cls, head, outputs):
+    def recognise(cls, head, trial):
+        outputs = trial.outputs
         if outputs[0].shape[:2] != (1, 1):
             raise MisfitError("It must return one channel")
         return head

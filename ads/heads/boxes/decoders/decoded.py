@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ads.heads.boxes.decoders.decoder import Decoder
-from ads.heads.head import Array
+from ads.heads.boxes.decoders.decoder import Decoder, require_pixels, require_scores
+from ads.heads.head import Array, MisfitError
+from ads.spec.detector import Detector
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -14,10 +15,25 @@ if TYPE_CHECKING:
     from ads.graph.builder import Builder
 
 
+_MAX_INVERTED_SHARE = 0.25
+
+
 class AlreadyDecoded(Decoder):
     @property
     def row_width(self) -> int:
         return 4 + self.classes
+
+    def needs(self) -> str:
+        return (
+            f"floats of the shape (1, N, {self.row_width}), with corners and then scores; "
+            f"or two outputs, of (1, N, 4) and (1, N, {self.classes})"
+        )
+
+    def recognise(self, rows: Array) -> Detector:
+        corners, scores = self.in_numpy(rows[0])
+        require_corners(corners)
+        require_scores(scores)
+        return self.detector
 
     def in_graph(self, build: "Builder", rows: "ir.Value") -> tuple["ir.Value", "ir.Value"]:
         return build("Slice", rows, [0], [4], [2]), build("Slice", rows, [4], [self.row_width], [2])
@@ -28,7 +44,8 @@ class AlreadyDecoded(Decoder):
     def in_numpy(self, rows: Array) -> tuple[Array, Array]:
         return rows[..., :4], rows[..., 4:]
 
-    def shares(self, rows: Array) -> Array:
-        corners = (rows[0, :, :4] / max(self.size)).clip(0, 1)
-        scores = rows[0, :, 4:]
-        return np.hstack([corners * scores.max(axis=1, keepdims=True), scores])
+
+def require_corners(corners: Array) -> None:
+    if np.mean((corners[:, 2:] < corners[:, :2]).any(axis=1)) > _MAX_INVERTED_SHARE:
+        raise MisfitError("Its boxes must be left, top, right and bottom in pixels, and not a centre and a size")
+    require_pixels(corners)

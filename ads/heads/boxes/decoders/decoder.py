@@ -2,11 +2,15 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from ads.heads.head import Array
-from ads.spec.detector import Detector
+import msgspec
+import numpy as np
+
+from ads.heads.head import Array, MisfitError
+from ads.spec.detector import Detector, Reading
 from ads.spec.frame import Size
+from ads.spec.stated_input import StatedInput
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -14,13 +18,21 @@ if TYPE_CHECKING:
 
     from ads.graph.builder import Builder
 
+_MAX_FRACTION = 2
+_SCORE_SLACK = 0.01  # A quantised or FP16 sigmoid may overshoot a little.
+
 
 @dataclass(frozen=True)
 class Decoder(ABC):
-    """Its logits are 1 x places x `row_width`.
+    """Turns a family's rows, of the shape 1 x N x `row_width`, into boxes.
 
-    Each form returns 1 x places x 4 corners, in the pixels that the network sees, and 1 x places x classes scores.
+    Each form returns 1 x boxes x 4 corners, in the pixels that the network sees, and 1 x boxes x classes scores.
     """
+
+    usual_input: ClassVar[StatedInput] = StatedInput()
+    """What the family takes, unless the user says otherwise."""
+    needs_suppression: ClassVar[bool] = True
+    boxes_per_row: ClassVar[int] = 1
 
     detector: Detector
     size: Size
@@ -28,18 +40,58 @@ class Decoder(ABC):
     classes: int
 
     @property
+    def reading(self) -> Reading:
+        return self.detector.reading or Reading()
+
+    @property
     @abstractmethod
     def row_width(self) -> int: ...
 
     @abstractmethod
-    def in_graph(self, build: "Builder", rows: "ir.Value") -> tuple["ir.Value", "ir.Value"]: ...
+    def in_graph(self, build: "Builder", rows: "ir.Value") -> tuple["ir.Value", "ir.Value"]:
+        """This is the form that is exported."""
 
     @abstractmethod
-    def in_torch(self, rows: "Tensor") -> tuple["Tensor", "Tensor"]: ...
+    def in_numpy(self, rows: Array) -> tuple[Array, Array]:
+        """This is the reference, so it must share no code with `in_graph`."""
 
-    @abstractmethod
-    def in_numpy(self, rows: Array) -> tuple[Array, Array]: ...
+    def in_torch(self, rows: "Tensor") -> tuple["Tensor", "Tensor"]:
+        corners, scores = self.in_numpy(rows.cpu().numpy())
+        return rows.new_tensor(corners), rows.new_tensor(scores)
 
-    @abstractmethod
+    def needs(self) -> str:
+        """Complete the sentence "It must return..."."""
+        return f"floats of the shape (1, N, {self.row_width}) or (1, {self.row_width}, N)"
+
+    def fits_width(self, width: int) -> bool:
+        return width == self.row_width
+
+    def recognise(self, rows: Array) -> Detector:
+        """Complete the settings from a model's rows. Raises `MisfitError` if their values are not this family's."""
+        corners, scores = self.in_numpy(rows)
+        require_pixels(corners)
+        require_scores(scores)
+        return self.detector
+
+    def with_reading(self, **changes: Any) -> Detector:
+        return msgspec.structs.replace(self.detector, reading=msgspec.structs.replace(self.reading, **changes))
+
     def shares(self, rows: Array) -> Array:
-        """Return places x values from 0 to 1, which move when a box that matters does."""
+        """Return boxes x values from 0 to 1, which move when a box that matters does."""
+        corners, scores = self.in_numpy(rows)
+        places = (corners[0] / max(self.size)).clip(0, 1)
+        return np.hstack([places * scores[0].max(axis=1, keepdims=True), scores[0]])
+
+
+def require_pixels(coordinates: Array) -> None:
+    if coordinates.max() <= _MAX_FRACTION:
+        raise MisfitError("Its boxes must be in the pixels of its input, and these are fractions")
+
+
+def are_scores(values: Array) -> bool:
+    return bool(values.min() >= -_SCORE_SLACK and values.max() <= 1 + _SCORE_SLACK)
+
+
+def require_scores(scores: Array) -> None:
+    if not are_scores(scores):
+        raise MisfitError("After the 4 numbers of a box it must return scores from 0 to 1, as a sigmoid gives")
