@@ -1,7 +1,8 @@
 """Taps a graph: makes it return tensors from inside it."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,21 @@ class LayerSample:
     """Its own, then that of any batch norm on it, which another form of the network may have folded in."""
     before: tuple[str, ...] = ()
     """The operators between earlier convolutions and this one, where they are known."""
+
+    def at_scales_of(self, other: "LayerSample") -> "LayerSample":
+        """Return this sample with each channel as large as it is in `other`."""
+        outputs = [_at_scales_of(each, other.outputs[-1], self.shapes[1]) for each in self.outputs]
+        return replace(self, input=_at_scales_of(self.input, other.input, self.shapes[0]), outputs=outputs)
+
+
+def _at_scales_of(
+    ours: NDArray[np.float32], theirs: NDArray[np.float32], shape: tuple[int, ...]
+) -> NDArray[np.float32]:
+    if not (np.isfinite(ours).all() and np.isfinite(theirs).all()):
+        return ours
+    channels = SAMPLED_CELLS // math.prod(shape[2:]) % shape[1]
+    our_sizes, their_sizes = (np.sqrt(np.bincount(channels, each.astype(np.float64) ** 2)) for each in (ours, theirs))
+    return (ours * (their_sizes / our_sizes.clip(min=1e-30))[channels]).astype(np.float32)
 
 
 def tap(graph: ir.Graph, value: ir.Value) -> str:

@@ -28,8 +28,13 @@ class Point:
     """Set at the first point whose error rounding cannot explain."""
 
 
-def compare_layers(ours: Sequence[LayerSample], theirs: Sequence[LayerSample], precision: Precision) -> list[Point]:
-    """Return the input and then the output of each convolution that both sides have."""
+def compare_layers(
+    ours: Sequence[LayerSample], theirs: Sequence[LayerSample], precision: Precision, rescaled: bool = False
+) -> list[Point]:
+    """Return the input and then the output of each convolution that both sides have.
+
+    `rescaled` says that a side's channels have scales of their own, which are then not counted as errors.
+    """
     points: list[Point] = []
     largest = 0.0
 
@@ -43,6 +48,8 @@ def compare_layers(ours: Sequence[LayerSample], theirs: Sequence[LayerSample], p
         return error > max(precision.layer_error, precision.layer_jump * largest)
 
     for place, (our, their) in enumerate(_aligned(ours, theirs)):
+        if rescaled:
+            our = our.at_scales_of(their)
         before = our.before or their.before
         unpools = _has_unpooling(before)
         error = _error(our.input, their.input)

@@ -20,6 +20,7 @@ from ads.runtimes.runtime import Runtime
 from ads.runtimes.source_graph import is_adopted, open_graph, source_input
 from ads.serve.loading import open_model
 from ads.serve.model import Model
+from ads.spec.origin import BALANCED
 from ads.spec.precision import Precision, effective_precision
 
 if TYPE_CHECKING:
@@ -43,6 +44,11 @@ class Side:
     def precision(self) -> Precision:
         variant = None if self.runs_the_source else self.file.card.variant
         return effective_precision(variant, self.settings.precision)
+
+    @property
+    def has_rescaled_channels(self) -> bool:
+        made = self.file.card.quantisation
+        return not self.runs_the_source and made is not None and BALANCED in made.recipe
 
     def open(self) -> Model:
         runtime = replace(self.runtime, variants=VARIANTS) if self.runs_the_source else self.runtime
@@ -89,7 +95,9 @@ def shared_precision(ours: Side, theirs: Side) -> Precision:
 
 
 def diff_layers(ours: Side, theirs: Side, frame_bgr: Frame) -> list[Point]:
-    return compare_layers(ours.sample(frame_bgr), theirs.sample(frame_bgr), shared_precision(ours, theirs))
+    run_one_file = ours.file.content == theirs.file.content and ours.runs_the_source == theirs.runs_the_source
+    rescaled = (ours.has_rescaled_channels or theirs.has_rescaled_channels) and not run_one_file
+    return compare_layers(ours.sample(frame_bgr), theirs.sample(frame_bgr), shared_precision(ours, theirs), rescaled)
 
 
 def first_fault(points: Sequence[Point]) -> str | None:

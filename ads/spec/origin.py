@@ -6,6 +6,8 @@ from typing import Literal
 LUMA_RGB = (0.299, 0.587, 0.114)
 ROUNDING_OFFSET = 0.501
 """Added to pixels that are then cut to uint8. Resizing often gives exact halves, and so all of them go up."""
+BALANCED = "balanced channels"
+"""The step of an INT8 recipe after which the tensors inside the network have other scales than in its source."""
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,34 @@
 """The last resort: leave in float the fewest and cheapest layers that bring the cost within budget."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import Protocol
 
-import numpy as np
 import onnx_ir as ir
-from numpy.typing import NDArray
 
 from ads.base.progress import tracked
-from ads.export.probe import probe_logits
+from ads.export.judge import Verdict
+from ads.export.quantise.distance import Distance
 from ads.export.quantise.layers import all_layers
 from ads.export.quantise.plan import Plan
 from ads.export.quantise.qdq import apply_plan
-from ads.export.quantise.recovery import Attempt, Trial
 from ads.export.quantise.statistics import Calibration
-from ads.heads.registry import heads_of
-from ads.spec.precision import INT8
 
 _RANKING_FRAMES = 4
 _SWITCH_COST = 0.01  # Leaving integers and coming back, as a share of the network's work.
 _MAX_REMOVALS = 6
-_MIN_CLASS_MASS = 100.0
+
+
+@dataclass(frozen=True)
+class Attempt:
+    network: ir.Model
+    plan: Plan
+    verdict: Verdict
+
+
+class Trial(Protocol):
+    def __call__(self, network: ir.Model, plan: Plan, stage: str, give_up_above: float = ...) -> Attempt: ...
 
 
 def leave_in_float(start: Attempt, calibration: Calibration, max_share: float, trial: Trial) -> Attempt:
@@ -82,23 +89,11 @@ def _shortest_prefix(
 
 def layer_errors(calibration: Calibration, plan: Plan, names: Sequence[str]) -> dict[str, float]:
     """Measure how far the class probabilities move when one layer alone is quantised. All classes count alike."""
-    samples = list(calibration.frames.spread(_RANKING_FRAMES))
-    scorings = {name: head.scoring(INT8) for name, head in heads_of(calibration.card).items()}
-
-    def shares_of(network: ir.Model) -> dict[str, NDArray[np.float32]]:
-        """Return classes x places for each head, with the places of all frames side by side."""
-        frames = list(probe_logits(network, calibration.card, samples))
-        return {
-            head: np.hstack([scoring.shares(frame[head]) for frame in frames]) for head, scoring in scorings.items()
-        }
-
-    exact = shares_of(calibration.network)
-    errors = dict.fromkeys(names, 0.0)
-    for name in tracked(names, "Ranking layers", calibration.progress):
-        for head, rounded in shares_of(apply_plan(calibration.network, _only(plan, [name]))).items():
-            moved = ((rounded - exact[head]) ** 2).sum(axis=1)
-            errors[name] += float(np.sum(moved / (exact[head].sum(axis=1) + _MIN_CLASS_MASS)))
-    return errors
+    distance = Distance(calibration.network, calibration.card, calibration.frames.spread(_RANKING_FRAMES))
+    return {
+        name: distance(apply_plan(calibration.network, _only(plan, [name])))
+        for name in tracked(names, "Ranking layers", calibration.progress)
+    }
 
 
 def _only(plan: Plan, names: Collection[str]) -> Plan:

@@ -38,7 +38,8 @@ def ranges(network: ir.Model, spec: Input, frames: Frames, progress: Progress) -
     input_name = name_of(network.graph.inputs[0])
     samples = tracked(frames, "Calibrating with ONNX Runtime", progress)
     feeds = ({input_name: to_pixels(fit_frame(sample.frame_bgr, spec), spec)} for sample in samples)
-    operators = {"Conv", *(producer_of(layer.output).op_type for layer in all_layers(network.graph))}
+    outputs = [layer.integer_output for layer in all_layers(network.graph)]
+    operators = {"Conv", *(producer_of(each).op_type for each in outputs if each is not None)}
     with tempfile.TemporaryDirectory(prefix="ads-calibration-") as scratch, quietly():
         path = Path(scratch) / "float.onnx"
         ir.save(runnable, path)

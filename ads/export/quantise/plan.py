@@ -14,12 +14,13 @@ Range = tuple[float, float]
 @dataclass(frozen=True, eq=False)
 class Weights:
     integers: NDArray[np.int8]
+    """As output channels x input channels of a group x taps."""
     scales: NDArray[np.float32]
     """One for each output channel."""
 
     @property
     def real(self) -> NDArray[np.float32]:
-        return self.integers * self.scales.reshape(-1, 1, 1, 1)
+        return self.integers * self.scales.reshape(-1, 1, 1)
 
 
 @dataclass(frozen=True, eq=False)

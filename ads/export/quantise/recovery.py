@@ -1,70 +1,130 @@
-"""The steps that win accuracy back and cost no speed: better ranges, bias correction, better rounding."""
+"""The steps that win accuracy back and cost no speed: balanced channels, better rounding and better ranges."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import onnx_ir as ir
 
 from ads.base.progress import tracked
-from ads.export.judge import Verdict
-from ads.export.quantise.layers import scale_owner
+from ads.export.quantise.balance import balancing_scales
+from ads.export.quantise.channels import Channels, find_channels
+from ads.export.quantise.layers import scale_owner, weighted
 from ads.export.quantise.plan import Plan, Range, scale_and_zero
+from ads.export.quantise.qdq import apply_plan
 from ads.export.quantise.rounding import channel_scales, round_to_nearest, round_with_feedback
-from ads.export.quantise.statistics import Calibration
+from ads.export.quantise.statistics import Calibration, Summary
 from ads.export.quantise.targets import Target
 from ads.graph.builder import name_of
+from ads.spec.origin import BALANCED
 
-# A plan that only just fits the budget on these frames will miss it on the next, and these steps are free.
-_COMFORTABLE = 0.5
+_NEGLIGIBLE = 1e-5
+_STRENGTHS = (0.5, 0.75)
 _CLIPPED = 1e-4
+# On scenes unlike these frames, more is clipped. So clipping is kept only if it leaves this share of the distance.
+_MUST_LEAVE = {"clipped ranges": 0.6}
 
 
 @dataclass(frozen=True)
-class Attempt:
-    network: ir.Model
+class _Candidate:
+    calibration: Calibration
+    summaries: Mapping[str, Summary]
     plan: Plan
-    verdict: Verdict
-
-
-class Trial(Protocol):
-    def __call__(self, network: ir.Model, plan: Plan, stage: str, give_up_above: float = ...) -> Attempt: ...
 
 
 def recover(
-    calibration: Calibration, ranges: Mapping[str, Range], target: Target, origin: str, trial: Trial
-) -> Attempt:
-    """Return the best plan with every layer in integers. A step is kept only if it lowers the cost."""
-    extremes, means = calibration.extremes_and_means()
-    # Where the calibrator placed no quantiser that fusion needs, the tensor gets its full range.
-    ranges = {name: ranges.get(name, full) for name, full in extremes.items()}
+    calibration: Calibration,
+    ranges: Mapping[str, Range],
+    target: Target,
+    origin: str,
+    distance: Callable[[ir.Model], float],
+) -> tuple[ir.Model, Plan]:
+    """Return a float network and its best plan with every layer in integers.
+
+    `ranges` are a calibrator's, and `origin` names it. A step is kept only if it lowers the distance.
+    """
+    channels = find_channels(calibration.network.graph)
+    start = _rounded_to_nearest(calibration, calibration.summaries(channels.ids), ranges, target, (origin,))
+    # Weights before ranges, which can be told apart only once the weights' noise is out of the way.
+    steps: dict[str, Callable[[_Candidate], list[_Candidate]]] = {
+        "bias correction": lambda best: [_with_corrected_bias(best)],
+        BALANCED: lambda best: [_balanced(best, channels, strength) for strength in _STRENGTHS],
+        "error-feedback rounding": lambda best: [_with_feedback(best)],
+        "full ranges": lambda best: [_with_ranges(best, _full_ranges(best.summaries))],
+        "clipped ranges": lambda best: [
+            _with_ranges(best, best.calibration.clipped_ranges(_full_ranges(best.summaries), _CLIPPED))
+        ],
+    }
+    best = start
+    least = distance(apply_plan(calibration.network, start.plan))
+    for name, step in steps.items():
+        if least <= _NEGLIGIBLE:
+            break
+        recipe = (*best.plan.steps, name)
+        for tried in tracked(step(best), f"Trying {name}", calibration.progress):
+            found = distance(apply_plan(tried.calibration.network, tried.plan))
+            if found < least * _MUST_LEAVE.get(name, 1):
+                best = replace(tried, plan=replace(tried.plan, steps=recipe))
+                least = found
+    return best.calibration.network, best.plan
+
+
+def _full_ranges(summaries: Mapping[str, Summary]) -> dict[str, Range]:
+    return {name: summary.range for name, summary in summaries.items()}
+
+
+def _rounded_to_nearest(
+    calibration: Calibration,
+    summaries: Mapping[str, Summary],
+    ranges: Mapping[str, Range],
+    target: Target,
+    steps: tuple[str, ...],
+) -> _Candidate:
+    """A tensor that `ranges` lacks gets its full range."""
+    ranges = {name: ranges.get(name, full) for name, full in _full_ranges(summaries).items()}
     weights = {}
-    for layer in calibration.layers:
+    for layer in weighted(calibration.layers):
         input_scale, _ = scale_and_zero(ranges[name_of(scale_owner(layer.input))], target.symmetric)
         scales = channel_scales(layer.weights, layer.bias, float(input_scale), target.weight_limit)
         weights[layer.name] = round_to_nearest(layer.weights, scales, target.weight_limit)
+    return _Candidate(calibration, summaries, Plan(target, ranges, weights, steps=steps))
 
-    def better_rounding(plan: Plan) -> Plan:
-        covariances = calibration.covariances()
-        rounded = {}
-        for layer in tracked(calibration.layers, "Rounding weights", calibration.progress):
-            scales = weights[layer.name].scales
-            covariance = covariances.pop(layer.name)
-            rounded[layer.name] = round_with_feedback(layer.weights, scales, target.weight_limit, covariance)
-        return replace(plan, weights=rounded, input_means=means)
 
-    # Weights first: ranges can be told apart only once the weights' noise is out of the way.
-    steps: dict[str, Callable[[Plan], Plan]] = {
-        "bias correction": lambda plan: replace(plan, input_means=means),
-        "error-feedback rounding": better_rounding,
-        "full ranges": lambda plan: replace(plan, ranges=extremes),
-        "clipped ranges": lambda plan: replace(plan, ranges=calibration.clipped_ranges(extremes, _CLIPPED)),
+def _with_ranges(candidate: _Candidate, ranges: Mapping[str, Range]) -> _Candidate:
+    return replace(candidate, plan=replace(candidate.plan, ranges=ranges))
+
+
+def _with_corrected_bias(candidate: _Candidate) -> _Candidate:
+    means = {
+        layer.name: candidate.summaries[name_of(layer.input)].channel_means(layer.channel_axis)
+        for layer in weighted(candidate.calibration.layers)
     }
-    best = trial(calibration.network, Plan(target, ranges, weights, steps=(origin,)), origin)
-    for name, step in steps.items():
-        if best.verdict.share <= _COMFORTABLE:
-            break
-        plan = replace(step(best.plan), steps=(*best.plan.steps, name))
-        tried = trial(best.network, plan, name, best.verdict.share)
-        best = min(best, tried, key=lambda each: each.verdict.share)
-    return best
+    return replace(candidate, plan=replace(candidate.plan, input_means=means))
+
+
+def _balanced(candidate: _Candidate, channels: Channels, strength: float) -> _Candidate:
+    """The calibrator's range no longer holds for a tensor whose channels are rescaled, so that gets its full one."""
+    calibration = candidate.calibration
+    plan = candidate.plan
+    scales = balancing_scales(channels, candidate.summaries, weighted(calibration.layers), strength)
+    summaries = dict(candidate.summaries)
+    ranges = dict(plan.ranges)
+    for name in summaries.keys() & channels.ids.keys():
+        divisors = scales[channels.ids[name]]
+        if (divisors != 1).any():
+            summaries[name] = summaries[name].divided_by(divisors)
+            del ranges[name]
+    calibration = replace(calibration, network=channels.rescale(calibration.network, scales))
+    balanced = _rounded_to_nearest(calibration, summaries, ranges, plan.target, plan.steps)
+    return _with_corrected_bias(balanced) if plan.input_means else balanced
+
+
+def _with_feedback(candidate: _Candidate) -> _Candidate:
+    calibration = candidate.calibration
+    plan = candidate.plan
+    covariances = calibration.covariances()
+    rounded = {}
+    for layer in tracked(weighted(calibration.layers), "Rounding weights", calibration.progress):
+        scales = plan.weights[layer.name].scales
+        covariance = covariances.pop(layer.name)
+        rounded[layer.name] = round_with_feedback(layer.weights, scales, plan.target.weight_limit, covariance)
+    return _with_corrected_bias(replace(candidate, plan=replace(plan, weights=rounded)))

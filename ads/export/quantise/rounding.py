@@ -18,7 +18,7 @@ def channel_scales(weights: NDArray[Any], bias: NDArray[Any], input_scale: float
 
 
 def round_to_nearest(weights: NDArray[Any], scales: NDArray[np.float32], limit: int) -> Weights:
-    return Weights((weights / scales.reshape(-1, 1, 1, 1)).round().clip(-limit, limit).astype(np.int8), scales)
+    return Weights((weights / scales.reshape(-1, 1, 1)).round().clip(-limit, limit).astype(np.int8), scales)
 
 
 def round_with_feedback(
@@ -38,7 +38,7 @@ def round_with_feedback(
     upper = np.linalg.cholesky(damped[:, ::-1, ::-1])[:, ::-1, ::-1]
     shares = (upper / np.diagonal(upper, axis1=1, axis2=2)[:, None]).astype(np.float32).swapaxes(1, 2).copy()
 
-    exact = (weights / scales.reshape(-1, 1, 1, 1)).reshape(groups, -1, taps)[..., order].swapaxes(1, 2).copy()
+    exact = (weights / scales.reshape(-1, 1, 1)).reshape(groups, -1, taps)[..., order].swapaxes(1, 2).copy()
     errors = np.zeros_like(exact)
     for start in range(0, taps, _BLOCK):
         block = slice(start, start + _BLOCK)

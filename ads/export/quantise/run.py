@@ -16,11 +16,12 @@ from ads.export.assemble import assemble
 from ads.export.data import ExportData
 from ads.export.judge import Judge, Verdict, float_answers, waived_or_raise, with_waived
 from ads.export.quantise.budgets import budgets_for
-from ads.export.quantise.float_layers import leave_in_float
+from ads.export.quantise.distance import Distance
+from ads.export.quantise.float_layers import Attempt, Trial, leave_in_float
 from ads.export.quantise.layers import all_layers
 from ads.export.quantise.plan import Plan
 from ads.export.quantise.qdq import apply_plan
-from ads.export.quantise.recovery import Attempt, Trial, recover
+from ads.export.quantise.recovery import recover
 from ads.export.quantise.statistics import Calibration
 from ads.export.quantise.targets import TARGETS
 from ads.export.request import CALIBRATION_FRAMES, MakeTrainer, Request
@@ -32,6 +33,7 @@ from ads.spec.card import Card
 from ads.spec.origin import Quantisation, QuantisedHead
 
 _MAX_VALIDATION_FRAMES = 500
+_DISTANCE_FRAMES = 12
 _MAX_FLOAT_SHARE = 0.5
 
 OnAttempt = Callable[[str], None]
@@ -102,12 +104,14 @@ class Quantiser:
 
     def _search(self, card: Card, trial: Trial, progress: Progress) -> Attempt:
         """Try the free steps, then fine-tuning, then layers in float, until the budget is met."""
+        distance = Distance(self._source.graph, card, self._validation.spread(_DISTANCE_FRAMES))
 
         def recovered(start: Calibrated) -> Attempt:
             calibration = Calibration(start.network, card, self._calibration, progress)
             if not calibration.layers:
                 raise InputError(f"This network has no convolution to quantise. Export it without {option('int8')}.")
-            return recover(calibration, start.ranges, self._target, start.origin, trial)
+            network, plan = recover(calibration, start.ranges, self._target, start.origin, distance)
+            return trial(network, plan, start.origin)
 
         best = recovered(self._source.calibrate(self._calibration, self._target, progress))
         if best.verdict.share > 1 and self._trainer is not None:

@@ -8,7 +8,6 @@ from typing import Any
 import cv2
 import numpy as np
 import onnx_ir as ir
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ads.artifact.tensors import Outputs
@@ -16,14 +15,34 @@ from ads.base.errors import NonFiniteError
 from ads.base.progress import Progress, tracked
 from ads.datasets.dataset import Frames
 from ads.export.probe import probe
-from ads.export.quantise.layers import Layer, integer_tensors, quantisable_layers, scale_owner
+from ads.export.quantise.layers import integer_tensors, quantisable_layers, scale_owner, weighted
+from ads.export.quantise.operators.layer import Layer
 from ads.export.quantise.plan import Range
-from ads.graph.builder import name_of
+from ads.graph.builder import name_of, shape_of
 from ads.spec.card import Card
 
 _BINS = 2048
 _PATCHES_PER_LAYER = 16_384
 _PATCHES_PER_PRODUCT = 2048
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The extremes and the mean of each channel of a tensor, in arrays that broadcast to its shape."""
+
+    low: NDArray[Any]
+    high: NDArray[Any]
+    mean: NDArray[Any]
+
+    @property
+    def range(self) -> Range:
+        return min(float(self.low.min()), 0.0), max(float(self.high.max()), 0.0)
+
+    def channel_means(self, axis: int) -> NDArray[np.float64]:
+        return np.moveaxis(self.mean, axis, 0).reshape(self.mean.shape[axis], -1).mean(axis=1)
+
+    def divided_by(self, scales: NDArray[np.float64]) -> "Summary":
+        return Summary(self.low / scales, self.high / scales, self.mean / scales)
 
 
 @dataclass(frozen=True)
@@ -37,21 +56,31 @@ class Calibration:
     def layers(self) -> list[Layer]:
         return quantisable_layers(self.network.graph)
 
-    def extremes_and_means(self) -> tuple[dict[str, Range], dict[str, NDArray[np.float64]]]:
-        """Return the full range of each tensor that owns a scale, and the mean of each layer's input channels."""
-        owners = [name_of(scale_owner(value)) for value in integer_tensors(self.network.graph, self.layers)]
-        inputs = {layer.name: name_of(layer.input) for layer in self.layers}
-        extremes = dict.fromkeys(owners, (0.0, 0.0))
-        means: dict[str, Any] = dict.fromkeys(inputs, 0.0)
-        for tensors in self._run([*owners, *inputs.values()], "Measuring ranges"):
-            for name, (low, high) in extremes.items():
-                seen = float(tensors[name].min()), float(tensors[name].max())
-                if not np.isfinite(seen).all():
+    def summaries(self, channel_ids: Mapping[str, NDArray[Any]]) -> dict[str, Summary]:
+        """Summarise each tensor that is quantised or owns a scale.
+
+        Its channels lie along the axes on which its `channel_ids` differ, and that on which a layer reads them.
+        """
+        layers = self.layers
+        tensors = integer_tensors(self.network.graph, layers)
+        ranks = {name_of(value): len(shape_of(value)) for value in (*tensors, *map(scale_owner, tensors))}
+        pooled_axes = {name: set(range(rank)) for name, rank in ranks.items()}
+        for name in ranks.keys() & channel_ids.keys():
+            pooled_axes[name] -= {axis for axis, length in enumerate(channel_ids[name].shape) if length > 1}
+        for layer in weighted(layers):
+            pooled_axes[name_of(layer.input)].discard(layer.channel_axis % ranks[name_of(layer.input)])
+        found: dict[str, Summary] = {}
+        for frame in self._run(list(ranks), "Measuring ranges"):
+            for name, tensor in frame.items():
+                axes = tuple(pooled_axes[name])
+                low = tensor.min(axes, keepdims=True)
+                high = tensor.max(axes, keepdims=True)
+                if not (np.isfinite(low).all() and np.isfinite(high).all()):
                     raise NonFiniteError(f"The network gives NaN or infinity on {self.frames.description}.")
-                extremes[name] = min(low, seen[0]), max(high, seen[1])
-            for layer, name in inputs.items():
-                means[layer] += tensors[name].mean(axis=(0, 2, 3)).astype(np.float64) / len(self.frames)
-        return extremes, means
+                mean = tensor.mean(axes, keepdims=True).astype(np.float64) / len(self.frames)
+                seen = found.get(name, Summary(low, high, np.zeros(())))
+                found[name] = Summary(np.minimum(seen.low, low), np.maximum(seen.high, high), seen.mean + mean)
+        return found
 
     def clipped_ranges(self, extremes: Mapping[str, Range], outside: float) -> dict[str, Range]:
         """Return ranges that leave the share `outside` of the values out at each end."""
@@ -71,10 +100,10 @@ class Calibration:
         """Return the covariance of a random sample of each layer's input patches, as groups x taps x taps."""
         rng = np.random.default_rng(0)
         per_frame = math.ceil(_PATCHES_PER_LAYER / len(self.frames))
-        moments = {layer: _Moments() for layer in self.layers}
+        moments = {layer: _Moments() for layer in weighted(self.layers)}
         for tensors in self._run([name_of(layer.input) for layer in moments], "Measuring correlations"):
             for layer, tally in moments.items():
-                tally.add(_patches(layer, tensors[name_of(layer.input)][0], per_frame, rng))
+                tally.add(layer.patches(tensors[name_of(layer.input)], per_frame, rng))
         return {layer.name: moments.pop(layer).covariance() for layer in list(moments)}
 
     def _run(self, names: Sequence[str], stage: str) -> Iterator[Outputs]:
@@ -111,15 +140,3 @@ class _Moments:
             self._count += patches.shape[1]
             self._sums += patches.sum(axis=1, keepdims=True)
             self._products += patches.swapaxes(1, 2) @ patches
-
-
-def _patches(layer: Layer, planes: NDArray[np.float32], count: int, rng: np.random.Generator) -> NDArray[np.float32]:
-    """Sample patches of a layer's input as groups x patches x taps, with the taps in the order of its weights."""
-    top, left, bottom, right = layer.node.attributes.get_ints("pads", (0, 0, 0, 0))
-    dilations = np.array(layer.node.attributes.get_ints("dilations", (1, 1)))
-    reach = (np.array(layer.weights.shape[2:]) - 1) * dilations + 1
-    padded = np.pad(planes, ((0, 0), (top, bottom), (left, right)))
-    windows = sliding_window_view(padded, tuple(reach), axis=(1, 2))[..., :: dilations[0], :: dilations[1]]
-    places = windows.shape[1] * windows.shape[2]
-    rows, columns = np.divmod(rng.choice(places, min(count, places), replace=False), windows.shape[2])
-    return windows[:, rows, columns].swapaxes(0, 1).reshape(len(rows), layer.groups, -1).swapaxes(0, 1)

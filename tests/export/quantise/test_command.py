@@ -94,7 +94,7 @@ def test_bench_shows_every_variant_and_holds_int8_to_its_budget(quantised, scene
 def test_a_missed_budget_names_the_classes_and_leaves_no_int8_file(quantised, trained, scenes, tmp_path, monkeypatch):
     # Weights of 2 bits stand in for a network that calibration cannot save.
     monkeypatch.setattr("ads.export.quantise.targets.Target.weight_limit", 1)
-    monkeypatch.setattr(recovery, "_COMFORTABLE", float("inf"))
+    monkeypatch.setattr(recovery, "_NEGLIGIBLE", float("inf"))
     folder = shutil.copytree(quantised[0], tmp_path / "out")
     arguments = ("--int8", "--max-float-share", 0, "--calibration-frames", 4)
     result = ads_command("export", trained, "--data", scenes, *arguments, "-o", folder, code=1)
@@ -151,7 +151,7 @@ def test_unlabelled_frames_are_judged_against_fp32_and_no_gain_is_said_plainly(f
 def test_openvino_alone_is_enough_even_to_fine_tune(trained, scenes, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     monkeypatch.setattr("ads.export.quantise.targets.Target.weight_limit", 1)
-    monkeypatch.setattr(recovery, "_COMFORTABLE", float("inf"))
+    monkeypatch.setattr(recovery, "_NEGLIGIBLE", float("inf"))
     arguments = ("--int8", "--fp16", "--qat-minutes", 0.01, "--max-float-share", 0, "--calibration-frames", 2)
     result = ads_command("export", trained, "--data", scenes, *arguments, "-o", tmp_path, code=1)
     assert "INT8, fine-tuning: mIoU" in result.stdout and "on openvino" in result.stderr

@@ -15,12 +15,13 @@ from ads.datasets.synthetic import Scenes
 from ads.export.assemble import assemble
 from ads.export.judge import Verdict
 from ads.export.probe import probe, probe_logits
-from ads.export.quantise.float_layers import layer_errors, leave_in_float
+from ads.export.quantise import recovery
+from ads.export.quantise.float_layers import Attempt, layer_errors, leave_in_float
 from ads.export.quantise.lift import lift_quantisers
 from ads.export.quantise.neural_compressor import calibrate
 from ads.export.quantise.plan import Plan
 from ads.export.quantise.qdq import apply_plan
-from ads.export.quantise.recovery import Attempt, recover
+from ads.export.quantise.recovery import recover
 from ads.export.quantise.rounding import channel_scales, round_to_nearest, round_with_feedback
 from ads.export.quantise.statistics import Calibration
 from ads.export.quantise.targets import TARGETS
@@ -73,7 +74,7 @@ def scripted(share_of_plan):
 
 
 def first_plan(lifted, target="x86"):
-    return recover(*lifted, TARGETS[target], "start", scripted(lambda plan: 0)).plan
+    return recover(*lifted, TARGETS[target], "start", lambda graph: 0)[1]
 
 
 def error(lifted, network, plan):
@@ -125,11 +126,18 @@ def test_each_target_has_its_form(lifted, network, target, limit):
     assert any(zeros) != (target == "tensorrt")
 
 
-def test_bias_correction_cuts_a_layers_mean_error_and_better_rounding_the_networks_whole_error(lifted, network):
+def plans_tried(lifted, target, monkeypatch, distances):
+    """Return each plan that is tried, and the one that is chosen, given these distances in turn."""
     plans = []
-    coarse = replace(TARGETS["x86"], weight_bits=4)
-    recover(*lifted, coarse, "start", scripted(lambda plan: plans.append(plan) or 2))
-    assert [plan.steps[-1] for plan in plans[:3]] == ["start", "bias correction", "error-feedback rounding"]
+    monkeypatch.setattr(recovery, "apply_plan", lambda network, plan: plans.append(plan))
+    _, chosen = recover(*lifted, target, "start", lambda graph: distances[len(plans) - 1])
+    return plans, chosen
+
+
+def test_bias_correction_cuts_a_layers_mean_error_and_better_rounding_the_networks_whole_error(
+    lifted, network, monkeypatch
+):
+    plans, _ = plans_tried(lifted, replace(TARGETS["x86"], weight_bits=4), monkeypatch, [1] * 7)
 
     def channel_means(plan):
         graph = apply_plan(lifted[0].network, replace(plan, weights={"join": plan.weights["join"]}))
@@ -141,13 +149,19 @@ def test_bias_correction_cuts_a_layers_mean_error_and_better_rounding_the_networ
         network(PIXELS)
     nearest, corrected = (np.linalg.norm(channel_means(plan) - exact[0].detach().numpy()) for plan in plans[:2])
     assert corrected < 0.1 * nearest
-    assert error(lifted, network, plans[2]) < 0.7 * error(lifted, network, plans[0])
+    assert error(lifted, network, plans[4]) < 0.7 * error(lifted, network, plans[0])
 
 
-def test_a_step_that_does_not_help_is_dropped_and_a_comfortable_plan_ends_the_search(lifted):
-    shares = {"start": 3, "bias correction": 4, "error-feedback rounding": 0.9, "full ranges": 0.4}
-    best = recover(*lifted, TARGETS["x86"], "start", scripted(lambda plan: shares[plan.steps[-1]]))
-    assert best.plan.steps == ("start", "error-feedback rounding", "full ranges")
+@pytest.mark.parametrize(
+    ("distances", "kept"),
+    [
+        ([3, 4, 5, 5, 1, 0], ("error-feedback rounding", "full ranges")),
+        ([9, 8, 6, 7, 7, 7, 5], ("bias correction", "balanced channels")),
+        ([9, 9, 9, 9, 9, 9, 5], ("clipped ranges",)),
+    ],
+)
+def test_a_step_is_kept_only_if_it_helps_and_clipping_only_if_it_helps_much(lifted, monkeypatch, distances, kept):
+    assert plans_tried(lifted, TARGETS["x86"], monkeypatch, distances)[1].steps == ("start", *kept)
 
 
 def test_covariances_are_those_of_torchs_patches(lifted):
@@ -156,7 +170,7 @@ def test_covariances_are_those_of_torchs_patches(lifted):
 
 
 def test_dead_channels_and_constant_inputs_round_cleanly():
-    weights = np.float32([0, 1e-20, 0.5]).reshape(3, 1, 1, 1) * np.ones((3, 2, 3, 3), np.float32)
+    weights = np.float32([0, 1e-20, 0.5]).reshape(3, 1, 1) * np.ones((3, 2, 9), np.float32)
     scales = channel_scales(weights, np.float32([0, 5, 0]), 0.01, 63)
     assert 5 / (scales[1] * 0.01) < 2**31
     fed_back = round_with_feedback(weights, scales, 63, np.zeros((1, 18, 18)))
@@ -170,7 +184,7 @@ def test_one_extreme_frame_changes_the_scales_wherever_it_comes(network, place):
     graph = calibrate(network, CARD, frames, TARGETS["x86"], silent)
     pixels, ranges = name_of(graph.graph.inputs[0]), lift_quantisers(graph)
     assert ranges[pixels][1] > 1.5  # The dim frames reach 0.97.
-    assert Calibration(graph, CARD, frames, silent).extremes_and_means()[0][pixels][1] == pytest.approx(PIXELS[0].max())
+    assert Calibration(graph, CARD, frames, silent).summaries({})[pixels].range[1] == pytest.approx(PIXELS[0].max())
 
 
 def spoilt(lifted):
