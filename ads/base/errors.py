@@ -51,3 +51,9 @@ def first_line(error: BaseException) -> str:
     """The gist of a library's error, for quoting in one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(".") if lines else type(error).__name__
+
+
+def last_line(error: BaseException) -> str:
+    """The same for a runtime, since OpenVINO's errors start with the places in its own code."""
+    lines = [line.strip(" -.") for line in str(error).partition("Summary:")[0].splitlines()]
+    return next((line for line in reversed(lines) if line), type(error).__name__)

@@ -2,14 +2,16 @@
 
 from ads.artifact.model_file import ModelFile
 from ads.base.arguments import option
-from ads.base.errors import CheckFailedError
+from ads.base.errors import CheckFailedError, InferenceError
 from ads.base.progress import Progress, tracked
 from ads.datasets.dataset import Frames
+from ads.export.faulty_node import find_faulty_node
 from ads.export.sources.source import Source
 from ads.heads.parity import Parity
 from ads.heads.registry import for_scoring
 from ads.measure.checks import check_parity, frame_limit_for, misses
 from ads.measure.evaluate import compare
+from ads.runtimes import registry
 from ads.serve.loading import open_on_each_runtime
 from ads.spec.precision import FP32, effective_precision
 
@@ -25,12 +27,27 @@ def verify(
     """
     precision = effective_precision(file.card.variant)
     heads = for_scoring(file.card)
-    with source.open_reference(heads) as reference, open_on_each_runtime(file, heads) as candidates:
-        samples = tracked(frames, f"Checking against {source.title}", progress)
-        found = compare(reference, candidates, samples, precision)
-    for runtime, by_head in found.items():
+
+    def faulty_node(runtime: str, frame: int) -> str | None:
+        if source.is_quantised:  # The runtimes round integers in their own ways, and fuse what would run alone here.
+            return None
+        progress("Looking for the node that differs", 0.0)
+        return find_faulty_node(source.graph, source.card, frames[frame].frame_bgr, runtime)
+
+    try:
+        with source.open_reference(heads) as reference, open_on_each_runtime(file, heads) as candidates:
+            samples = tracked(frames, f"Checking against {source.title}", progress)
+            found = compare(reference, candidates, samples, precision)
+    except InferenceError as error:
+        suspects = [each.name for each in registry.installed_onnx_runtimes() if each.name in str(error)]
+        cause = faulty_node(suspects[0], 0) if suspects else None
+        if cause is None:
+            raise
+        raise type(error)(f"{file.path} was not written. {cause}") from error
+    worst_first = sorted(found, key=lambda runtime: sum(each.parity.agreement for each in found[runtime].values()))
+    for runtime in worst_first:
         refusal = f"{file.path} was not written. On {runtime}, against {source.title}"
-        for name, likeness in by_head.items():
+        for name, likeness in found[runtime].items():
             head = heads[name]
             limits = (min_agreement, frame_limit_for(min_agreement))
             if precision is not FP32:
@@ -38,7 +55,8 @@ def verify(
                 limits = (min(limits[0], gate.overall), min(limits[1], gate.frame))
             missed = misses(check_parity(likeness.parity, *limits))
             if missed:
-                cause = source.explain_mismatch(head, likeness.parity, frames)
+                cause = faulty_node(runtime, likeness.parity.worst_frame_index)
+                cause = cause or source.explain_mismatch(head, likeness.parity, frames)
                 raise CheckFailedError(f"{refusal}, {head.about(' and '.join(missed))}. {cause}")
             if likeness.confidence_error > max(_CONFIDENCE_TOLERANCE, 1 - limits[0]):
                 miss = head.about(f"its confidence differs by {likeness.confidence_error:.4f} on average in one frame")

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import onnx
 import onnx_ir as ir
-import onnxscript.optimizer
 from onnx_ir.passes import common
 
 from ads.base.errors import InputError, first_line
@@ -19,6 +18,7 @@ from ads.graph.lowering.quantised_operators import lower_quantised_operator
 from ads.graph.lowering.rule import CannotLowerError, Lowering
 from ads.graph.lowering.single_precision import to_single_precision
 from ads.graph.lowering.sweep import sweep
+from ads.graph.optimise import optimise
 from ads.graph.rewrites.recognise_unpool import recognise_unpooling
 from ads.system.quiet import quietly
 
@@ -54,7 +54,7 @@ def to_standard_form(
     common.NameFixPass()(model)  # Each copy of a function's body has the same names.
     tidy(model)
     with quietly():
-        onnxscript.optimizer.optimize(model)
+        optimise(model)
     set_outputs(model.graph, dict(zip(outputs, model.graph.outputs, strict=True)))
     recognise_unpooling(model)
     return model

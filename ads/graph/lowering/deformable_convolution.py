@@ -7,9 +7,9 @@ from ads.graph.builder import Builder, inputs_of, shape_of
 from ads.graph.lowering.rule import Lowered
 
 
-def deformable_convolution(build: Builder, node: ir.Node) -> Lowered:
+def lower_deformable_convolution(build: Builder, node: ir.Node) -> Lowered:
     planes, weights, offsets, bias, mask = inputs_of(node, 5)
-    if len(shape_of(planes)) != 4:
+    if node.op_type != "DeformConv" or len(shape_of(planes)) != 4:
         return None
     batch, channels, *size = shape_of(planes)
     filters, _, *kernel = shape_of(weights)

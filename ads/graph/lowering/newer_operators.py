@@ -10,7 +10,6 @@ from onnx.reference import ReferenceEvaluator
 
 from ads.graph.builder import OPSET, Builder, array_of, attributes_of, input_of, inputs_of, name_of, shape_of
 from ads.graph.lowering import layers
-from ads.graph.lowering.deformable_convolution import deformable_convolution
 from ads.graph.lowering.rule import CannotLowerError, Lowered, Lowering, splice
 
 _WITHOUT_EFFECT = {"saturate", "round_mode", "stash_type", "precision", "output_dtype"}
@@ -144,6 +143,13 @@ def _largest_or_least(build: Builder, node: ir.Node) -> Lowered:
     return build("Cast", build(node.op_type, numbers, *node.inputs[1:], **attributes_of(node)), to=ir.DataType.BOOL)
 
 
+def _remainder(build: Builder, node: ir.Node) -> Lowered:
+    dividend, divisor = inputs_of(node, 2)
+    if node.attributes.get_int("fmod", 0) or not dividend.dtype.is_floating_point():
+        return None
+    return build("Sub", dividend, build("Mul", build("Floor", build("Div", dividend, divisor)), divisor))
+
+
 def _quantise(build: Builder, node: ir.Node) -> Lowered:
     values, scale, zero = inputs_of(node, 3)
     dtype = ir.DataType(node.attributes.get_int("output_dtype", 0) or ir.DataType.UINT8) if zero is None else zero.dtype
@@ -169,12 +175,12 @@ def _dequantise(build: Builder, node: ir.Node) -> Lowered:
 _LOWERINGS: dict[str, Lowering] = {
     "AffineGrid": _affine_grid,
     "Attention": _attention,
-    "DeformConv": deformable_convolution,
     "DequantizeLinear": _dequantise,
     "DFT": _fourier_transform,
     "Gelu": _gelu,
     "GridSample": _grid_sample,
     "GroupNormalization": _group_norm,
+    "Mod": _remainder,
     "QuantizeLinear": _quantise,
     "ReduceMax": _largest_or_least,
     "ReduceMin": _largest_or_least,

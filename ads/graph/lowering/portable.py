@@ -3,12 +3,24 @@
 import onnx_ir as ir
 
 from ads.graph.builder import has_static_shape, tidy
+from ads.graph.lowering.deformable_convolution import lower_deformable_convolution
+from ads.graph.lowering.gather import lower_gather
+from ads.graph.lowering.norms import lower_norm
 from ads.graph.lowering.padding import lower_padding
-from ads.graph.lowering.pools import lower_pool
+from ads.graph.lowering.resize import lower_resize
 from ads.graph.lowering.rule import Lowering, lower
-from ads.graph.lowering.sweep import infer_shapes
+from ads.graph.lowering.sweep import SIMPLIFICATIONS, infer_shapes
+from ads.graph.lowering.windows import lower_pool, lower_same_convolution
 
-PORTABLE: tuple[Lowering, ...] = (lower_pool, lower_padding)
+PORTABLE: tuple[Lowering, ...] = (
+    lower_deformable_convolution,
+    lower_gather,
+    lower_norm,
+    lower_padding,
+    lower_pool,
+    lower_resize,
+    lower_same_convolution,
+)
 
 
 def make_portable(model: ir.Model) -> None:
@@ -17,6 +29,10 @@ def make_portable(model: ir.Model) -> None:
     theirs = set(graph)
     for node in graph:
         is_static = all(value is None or has_static_shape(value) for value in node.inputs)
-        if is_static and not node.domain and not lower(node, PORTABLE) and node not in theirs:
+        if not is_static or node.domain or lower(node, PORTABLE):
+            continue
+        if node not in theirs:
             infer_shapes(node)
+        if all(map(has_static_shape, node.outputs)):
+            lower(node, SIMPLIFICATIONS)
     tidy(model)

@@ -44,6 +44,10 @@ def is_used(value: ir.Value) -> bool:
     return bool(value.uses()) or value.is_graph_output()
 
 
+def is_random(node: ir.Node) -> bool:
+    return node.op_type.startswith("Random") or node.op_type in ("Bernoulli", "Multinomial")
+
+
 def splice(build: Builder, body: ir.Graph, inputs: Sequence[ir.Value | None]) -> list[ir.Value]:
     """Build a copy of a subgraph or of a function's body on `inputs`, and return the copy's outputs."""
     body = body.clone(allow_outer_scope_values=True)

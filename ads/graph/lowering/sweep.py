@@ -16,7 +16,7 @@ from onnx.reference import ReferenceEvaluator
 from ads.base.errors import first_line
 from ads.graph.builder import OPSET, Builder, array_of, has_static_shape, input_of, shape_of
 from ads.graph.lowering.control_flow import is_sequence, is_sequence_operator
-from ads.graph.lowering.rule import CannotLowerError, Lowered, Lowering, is_used, lower
+from ads.graph.lowering.rule import CannotLowerError, Lowered, Lowering, is_random, is_used, lower
 
 _MAX_SHAPE_OPERAND = 1024
 """A larger constant is a weight, whose values say nothing about shapes."""
@@ -38,7 +38,7 @@ def sweep(graph: ir.Graph, lowerings: Sequence[Lowering]) -> None:
             _sweep_branches(node, lowerings)
         else:
             infer_shapes(node)
-        if lower(node, [_without_running, fold]):
+        if lower(node, SIMPLIFICATIONS):
             continue
         if not all(has_static_shape(value) for value in node.outputs if is_used(value)):
             raise CannotLowerError(
@@ -85,9 +85,9 @@ def infer_shapes(node: ir.Node) -> None:
             node.outputs[0].shape = ir.Shape(shape.tolist())
 
 
-def fold(build: Builder, node: ir.Node) -> Lowered:
+def _fold(build: Builder, node: ir.Node) -> Lowered:
     """Compute a node whose inputs are all constant."""
-    if node.op_type in ("Constant", "If", *_QUANTISERS) or node.op_type.startswith(("Random", "Bernoulli", "Multinom")):
+    if node.op_type in ("Constant", "If", *_QUANTISERS) or is_random(node):
         return None
     arrays = {f"in{place}": array_of(value) for place, value in enumerate(node.inputs) if value is not None}
     if any(array is None for array in arrays.values()):
@@ -114,12 +114,20 @@ def _without_running(build: Builder, node: ir.Node) -> Lowered:
         return build.constant(np.int64(math.prod(shape_of(node.inputs[0]))))
     if node.op_type == "CastLike":
         return build("Cast", input_of(node), to=input_of(node, 1).dtype)
-    changes_nothing = node.op_type == "Identity" or (
-        node.op_type == "Cast" and input_of(node).dtype == node.outputs[0].dtype
-    )
-    if changes_nothing and not node.outputs[0].is_graph_output():
+    result = node.outputs[0]
+    is_empty = len(node.outputs) == 1 and has_static_shape(result) and 0 in shape_of(result)
+    if is_empty and result.dtype is not None and node.op_type != "Constant":  # OpenVINO mistakes their ranks.
+        return build.constant(np.zeros(shape_of(result), result.dtype.numpy()))
+    if node.op_type.startswith("Scatter") and 0 in shape_of(node.inputs[2]):
+        return build("Identity", input_of(node))
+    changes_nothing = node.op_type == "Identity" or (node.op_type == "Cast" and input_of(node).dtype == result.dtype)
+    if changes_nothing and not result.is_graph_output():
         return input_of(node)
     return None
+
+
+SIMPLIFICATIONS: tuple[Lowering, ...] = (_without_running, _fold)
+"""For a node whose outputs have their types."""
 
 
 def _sweep_branches(node: ir.Node, lowerings: Sequence[Lowering]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from ads.artifact.model_file import ModelFile
@@ -15,6 +15,7 @@ from ads.graph.taps import SAMPLED_CELLS, LayerSample
 from ads.imaging.images import Frame
 from ads.models.pipeline import Pipeline
 from ads.runtimes.pytorch.source import load_source
+from ads.spec.frame import Input
 
 
 class _Watcher(TorchFunctionMode):
@@ -41,8 +42,11 @@ class _Watcher(TorchFunctionMode):
 
 
 def sample_network(file: ModelFile, frame_bgr: Frame) -> list[LayerSample]:
-    network = load_source(file)
-    pipeline = Pipeline(network, file.card.input)
+    return sample_module(load_source(file), file.card.input, frame_bgr)
+
+
+def sample_module(network: nn.Module, spec: Input, frame_bgr: Frame) -> list[LayerSample]:
+    pipeline = Pipeline(network, spec)
     with torch.no_grad(), _Watcher({tensor: name for name, tensor in network.named_parameters()}) as watcher:
         pipeline(torch.tensor(frame_bgr)[None])
     return watcher.layers

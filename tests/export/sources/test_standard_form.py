@@ -94,6 +94,18 @@ GRAPHS = {
         q=np.arange(48, dtype=np.int8).reshape(6, 8),
         s=(6, 2),
     ),
+    "antialiasing": graph_of(18, 'y = Resize<mode = "cubic", antialias = 1>(x, , s)', s=np.float32([1, 1, 0.6, 1.5])),
+    "a symmetric Resize": graph_of(
+        19,
+        'y = Resize<mode = "linear", coordinate_transformation_mode = "half_pixel_symmetric">(x, , s)',
+        s=np.float32([1, 1, 1.3, 0.6]),
+    ),
+    "a Resize that keeps its ratio": graph_of(
+        18, 'y = Resize<axes = [2, 3], keep_aspect_ratio_policy = "not_larger">(x, , , s)', s=[12, 12]
+    ),
+    "a norm of zeros": graph_of(13, "a = Relu(x) y = LpNormalization<axis = 1>(a)"),
+    "a norm with a smaller scale": graph_of(17, "y = LayerNormalization<axis = 2>(x, s)", s=(8,)),
+    "fewer indices than data": graph_of(13, "y = GatherElements<axis = 2>(x, i)", i=np.ones((1, 2, 3, 5), np.int64)),
     "computed amounts": graph_of(
         13,
         """z = ConstantOfShape<value = int64[1] {0}>(two) s = Shape(x) a, b = Split(s) p = Concat<axis = 0>(z, a, z, b)
@@ -163,6 +175,11 @@ GRAPHS = {
 @pytest.mark.parametrize("name", GRAPHS)
 def test_a_graph_computes_the_same_in_our_opset(name):
     assert_computes(GRAPHS[name], run_graph(GRAPHS[name].SerializeToString(), "onnxruntime", PIXELS)[0])
+
+
+def test_a_dilated_convolution_keeps_its_size_under_auto_pad():
+    model = graph_of(13, 'y = Conv<auto_pad = "SAME_LOWER", dilations = [3, 2]>(x, w)', w=(2, 4, 2, 3))
+    assert_computes(model, ReferenceEvaluator(model).run(None, {"x": PIXELS})[0])
 
 
 @pytest.mark.parametrize(("dtype", "code"), [("float16", 10), ("double", 11)])

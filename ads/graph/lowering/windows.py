@@ -1,9 +1,11 @@
-"""Writes a pool with `ceil_mode` or `auto_pad` with plain padding, and a dilated average as a convolution.
+"""Writes `ceil_mode` and `auto_pad` as plain padding, and a dilated average as a convolution.
 
 ONNX's shape inference and OpenVINO keep a last window that starts in the padding, which PyTorch and ONNX Runtime drop.
-OpenVINO also counts the cells beyond the padding in an average.
+OpenVINO also counts the cells beyond the padding in an average. ONNX Runtime refuses a dilated convolution with
+`auto_pad`, and onnxscript's optimiser pads one wrongly.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -12,7 +14,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from ads.graph.builder import Builder, attributes_of, input_of, shape_of
-from ads.graph.lowering.rule import Lowered
+from ads.graph.lowering.rule import Lowered, is_used
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,30 @@ def lower_pool(build: Builder, node: ir.Node) -> Lowered:
     is_same = attributes.get("auto_pad", "").startswith("SAME")
     if not (attributes.get("ceil_mode") or is_same or (is_average and "dilations" in attributes)):
         return None
-    axes = _axes_of(node)
+    axes = _axes_of(node, attributes["kernel_shape"])
     attributes.pop("ceil_mode", None)
     attributes.pop("auto_pad", None)
     attributes["pads"] = [axis.before for axis in axes] + [axis.needed_after for axis in axes]
     if is_average:
         return _average(build, input_of(node), axes, bool(attributes.get("count_include_pad")), attributes["pads"])
-    return build.add(ir.node(node.op_type, node.inputs, attributes, num_outputs=len(node.outputs))).outputs
+    planes = input_of(node)
+    if any(axis.needed_after >= axis.kernel for axis in axes):  # ONNX Runtime refuses that, which dilation may need.
+        if any(is_used(indices) for indices in node.outputs[1:]):
+            return None
+        pads = attributes.pop("pads")
+        fill = np.finfo(np.float32).min if node.op_type == "MaxPool" else np.float32(0)
+        planes = build(
+            "Pad", planes, [0, 0, *pads[: len(axes)], 0, 0, *pads[len(axes) :]], build("CastLike", fill, planes)
+        )
+    return build.add(ir.node(node.op_type, [planes], attributes, num_outputs=len(node.outputs))).outputs
+
+
+def lower_same_convolution(build: Builder, node: ir.Node) -> Lowered:
+    if node.op_type in ("Conv", "ConvInteger") and node.attributes.get_string("auto_pad", "").startswith("SAME"):
+        axes = _axes_of(node, shape_of(node.inputs[1])[2:])
+        node.attributes.add(ir.AttrInt64s("pads", [axis.before for axis in axes] + [axis.after for axis in axes]))
+        del node.attributes["auto_pad"]
+    return None
 
 
 def _average(build: Builder, planes: ir.Value, axes: list[_Axis], counts_padding: bool, pads: list[int]) -> ir.Value:
@@ -89,13 +108,13 @@ def _outer(counts: list[NDArray[np.int64]]) -> NDArray[np.float32]:
     return reduce(np.multiply.outer, counts).astype(np.float32)
 
 
-def _axes_of(node: ir.Node) -> list[_Axis]:
+def _axes_of(node: ir.Node, kernel_shape: Sequence[int]) -> list[_Axis]:
     lengths = shape_of(node.inputs[0])[2:]
     rank = len(lengths)
     get = node.attributes.get_ints
     auto_pad = node.attributes.get_string("auto_pad", "NOTSET")
     pads = get("pads", [0] * 2 * rank)
-    sides = zip(lengths, get("kernel_shape", ()), get("strides", [1] * rank), get("dilations", [1] * rank), strict=True)
+    sides = zip(lengths, kernel_shape, get("strides", [1] * rank), get("dilations", [1] * rank), strict=True)
     axes = []
     for place, (length, kernel, stride, dilation) in enumerate(sides):
         before, after = pads[place], pads[rank + place]
