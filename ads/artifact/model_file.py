@@ -17,7 +17,7 @@ from ads.spec.card import CARD_KEY, Card
 VARIANTS = ("fp32", "fp16", "int8")
 WEIGHTS_NAME = "reference.safetensors"
 GRAPH_NAME = "reference.onnx"
-PREVIEW_NAME = "preview.jpg"
+PREVIEW_NAME = "preview.png"
 
 
 @dataclass(frozen=True)

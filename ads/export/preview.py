@@ -17,7 +17,7 @@ _TILE_WIDTH = 640
 
 
 def draw_preview(file: ModelFile, frames: Workload) -> bytes:
-    """Return a JPEG of the frames in a grid, with the answers drawn over them."""
+    """Return a PNG of the frames in a grid, with the answers drawn over them."""
     samples = list(frames.spread(_ROWS * _COLUMNS))
     height, width = samples[0].frame_bgr.shape[:2]
     tile = Input(Size(_TILE_WIDTH, min(max(_TILE_WIDTH * height // width, 1), _TILE_WIDTH)), "letterbox", fill=0)
@@ -26,4 +26,4 @@ def draw_preview(file: ModelFile, frames: Workload) -> bytes:
         for place, sample in enumerate(samples):
             drawn = model.predict(sample.frame_bgr).draw(sample.frame_bgr)
             page[divmod(place, _COLUMNS)] = fit_frame(drawn, tile)
-    return encode_image(np.vstack([np.hstack(list(row)) for row in page]), ".jpg")
+    return encode_image(np.vstack([np.hstack(list(row)) for row in page]), ".png")

@@ -46,12 +46,15 @@ class Boxes:
 
     def overlaps(self, other: "Boxes") -> NDArray[np.float64]:
         """Return the IoU of each pair, or 0 where their classes differ."""
+        return self.overlaps_of_any_class(other) * (self.class_ids[:, None] == other.class_ids)
+
+    def overlaps_of_any_class(self, other: "Boxes") -> NDArray[np.float64]:
         ours, theirs = self.xyxy[:, None], other.xyxy[None]
         inner = np.concatenate([np.maximum(ours, theirs)[..., :2], np.minimum(ours, theirs)[..., 2:]], axis=-1)
         shared = _areas(inner)
         iou = shared / (_areas(ours) + _areas(theirs) - shared).clip(min=1e-9)
         iou[np.abs(ours - theirs).max(axis=-1) < 0.01] = 1  # Also for boxes that the frame's edge has cut to nothing.
-        return iou * (self.class_ids[:, None] == other.class_ids)
+        return iou
 
 
 def _areas(xyxy: NDArray[np.float64]) -> NDArray[np.float64]:

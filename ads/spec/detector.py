@@ -47,6 +47,8 @@ class Detector(msgspec.Struct, frozen=True):
     max_boxes_per_class: int = 100
     decoder: str = "yolov3"
     reading: Reading | None = None
+    across_classes: bool = False
+    """Each place gives its best class only, and a box suppresses those of other classes too."""
 
     @property
     def suppresses(self) -> bool:

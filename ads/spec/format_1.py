@@ -17,7 +17,7 @@ _LAYOUTS = {"nchw": "chw", "nhwc": "hwc"}
 # Format 1 has no room for these keys, which always have these values there.
 _FIXED_INPUT = {"placement": "centre", "fill": 127}
 _FIXED_OWN = {"input_type": "float32", "is_grey": False}
-_FIXED_DETECTOR = {"decoder": "yolov3", "reading": None}
+_FIXED_DETECTOR = {"decoder": "yolov3", "reading": None, "across_classes": False}
 
 
 def read_format_1(stored: Json) -> Json:

@@ -79,12 +79,13 @@ class BoxGraph:
         threshold = ir.val(self.threshold_name, _FLOAT, [1])
         build.graph.inputs.append(threshold)
         detector = self.decoder.detector
-        by_class = build("Transpose", scores, perm=[0, 2, 1])
-        if detector.suppresses:
-            chosen = _survivors(build, corners, by_class, threshold, detector)
+        if not detector.suppresses:
+            chosen = _best_scores(build, scores, threshold, (places, classes), detector.max_boxes)
+        elif detector.across_classes:
+            chosen = _survivors_of_any_class(build, corners, scores, threshold, detector)
         else:
-            chosen = _best_scores(build, by_class, threshold, (classes, places), detector.max_boxes)
-        return {**_listed(build, corners, by_class, chosen, detector.max_boxes, places), FINITE: finite}
+            chosen = _survivors(build, corners, build("Transpose", scores, perm=[0, 2, 1]), threshold, detector)
+        return {**_listed(build, corners, scores, chosen, detector.max_boxes, classes), FINITE: finite}
 
     def rewrites(self) -> Mapping[str, Rewrite]:
         return {}
@@ -113,25 +114,39 @@ def _survivors(
     return build("Add", chosen, [1, 0, 0])  # Its first column is the frame's number, which is always 0.
 
 
-def _best_scores(
-    build: Builder, by_class: ir.Value, threshold: ir.Value, shape: tuple[int, int], most: int
+def _survivors_of_any_class(
+    build: Builder, corners: ir.Value, scores: ir.Value, threshold: ir.Value, detector: Detector
 ) -> ir.Value:
-    """Return such rows with no suppression. One whose score is not over the threshold starts with two zeros."""
-    scores, order = _top_k(build, build("Reshape", by_class, [-1]), min(most, math.prod(shape)))
-    is_over = build("Cast", build("Greater", scores, threshold), to=ir.DataType.INT64)
-    place = build("Mod", order, shape[1])
-    class_id = build("Div", build("Sub", order, place), shape[1])
-    columns = [is_over, build("Mul", class_id, is_over), place]
+    """Return such rows, where each place takes part with its best class."""
+    best = build("Reshape", build("ReduceMax", scores, [2], keepdims=0), [1, 1, -1])
+    # One more row, of zeros, keeps these tensors from being empty.
+    chosen = build("Concat", _survivors(build, corners, best, threshold, detector), np.zeros((1, 3), np.int64), axis=0)
+    is_real, place = (build("Gather", chosen, column, axis=1) for column in (0, 2))
+    class_id = build("ArgMax", build("Gather", build("Squeeze", scores, [0]), place), axis=1, keepdims=0)
+    return _as_rows(build, is_real, class_id, place)
+
+
+def _best_scores(build: Builder, scores: ir.Value, threshold: ir.Value, shape: tuple[int, int], most: int) -> ir.Value:
+    """Return such rows with no suppression. `shape` is the number of places and of classes."""
+    best, order = _top_k(build, build("Reshape", scores, [-1]), min(most, math.prod(shape)))
+    is_real = build("Cast", build("Greater", best, threshold), to=ir.DataType.INT64)
+    class_id = build("Mod", order, shape[1])
+    return _as_rows(build, is_real, class_id, build("Div", build("Sub", order, class_id), shape[1]))
+
+
+def _as_rows(build: Builder, is_real: ir.Value, class_id: ir.Value, place: ir.Value) -> ir.Value:
+    """A row that stands for no box starts with two zeros."""
+    columns = [is_real, build("Mul", class_id, is_real), place]
     return build("Concat", *(build("Unsqueeze", column, [1]) for column in columns), axis=1)
 
 
 def _listed(
-    build: Builder, corners: ir.Value, by_class: ir.Value, chosen: ir.Value, most: int, places: int
+    build: Builder, corners: ir.Value, scores: ir.Value, chosen: ir.Value, most: int, classes: int
 ) -> dict[str, ir.Value]:
     """Give the best of the chosen boxes, then zeros. The padding comes before the sort, so no tensor is ever empty."""
     marked = build("Concat", chosen, np.zeros((most, 3), np.int64), axis=0)
     is_real, class_ids, at = (build("Gather", marked, column, axis=1) for column in range(3))
-    found = build("Gather", build("Reshape", by_class, [-1]), build("Add", build("Mul", class_ids, places), at))
+    found = build("Gather", build("Reshape", scores, [-1]), build("Add", build("Mul", at, classes), class_ids))
     found = build("Mul", found, build("Cast", is_real, to=_FLOAT))
     best_scores, best_places = _top_k(build, found, most)
     order = build("Unsqueeze", best_places, [0])

@@ -17,6 +17,7 @@ from ads.heads.boxes.decoders.finished import FINISHED
 from ads.heads.boxes.decoders.registry import decoder_for, find_decoder
 from ads.heads.boxes.recognise import candidate_outputs, recognise_boxes
 from ads.heads.boxes.result import BOXES, CLASS_IDS, CLASS_SCORES, COUNT_OUTPUT, SCORE_THRESHOLD, SCORES, Detections
+from ads.heads.boxes.rivals import rival_scores
 from ads.heads.boxes.rows import read_rows
 from ads.heads.boxes.scoring import BoxScoring
 from ads.heads.boxes.settings import configure_boxes
@@ -44,8 +45,10 @@ class BoxHead(Head):
 
     kind = BOXES_KIND
     accuracy_type = BoxAccuracy
-    keys = ("decoder", "score_threshold", "nms_iou", "nms", "transposed", "columns", "activation")
+    keys = ("decoder", "score_threshold", "nms_iou", "nms", "across_classes", "transposed", "columns", "activation")
     options = ("score_threshold", "nms_iou", "nms")
+
+    is_reference: bool = False
 
     @cached_property
     def detector(self) -> Detector:
@@ -89,7 +92,8 @@ class BoxHead(Head):
         words = f"boxes with a score over {detector.score_threshold:g}, {origin}"
         if detector.suppresses:
             place = "in the graph" if detector.nms_in_graph else "by predict"
-            words += f", suppressed {place} at an overlap of {detector.nms_iou:g}"
+            scope = "across classes" if detector.across_classes else "within each class"
+            words += f", suppressed {place} {scope} at an overlap of {detector.nms_iou:g}"
         return words
 
     def graph(self) -> HeadGraph:
@@ -122,20 +126,27 @@ class BoxHead(Head):
         return self.detections(outputs, frame_size)
 
     def detections(self, outputs: Outputs, frame_size: Size) -> Detections:
+        rivals = None
         if CLASS_SCORES in outputs:
-            corners, scores, class_ids = suppress_boxes(outputs[BOXES][0], outputs[CLASS_SCORES][0], self.detector)
+            every_box = outputs[BOXES][0], outputs[CLASS_SCORES][0]
+            corners, scores, class_ids = suppress_boxes(*every_box, self.detector)
+            if self.is_reference and self.detector.across_classes:
+                rivals = rival_scores(Boxes.of(corners, class_ids), *every_box, self.detector)
         else:
             count = outputs[COUNT_OUTPUT][0]
             corners, scores, class_ids = (outputs[name][0, :count] for name in (BOXES, SCORES, CLASS_IDS))
         corners = out_of_place(corners, self.card.input.place(frame_size), frame_size)
         corners = corners.clip(0, (*frame_size, *frame_size)).astype(np.float32)
-        return Detections(corners, scores, class_ids, self.labels, frame_size, head=self.name)
+        return Detections(corners, scores, class_ids, self.labels, frame_size, rivals, head=self.name)
 
     def scoring(self, precision: Precision) -> Scoring:
         return BoxScoring(self.labels, self.detector, lambda rows: self.decoder.shares(rows), precision)
 
     def for_scoring(self) -> Head:
         return self.at_threshold(SCORING_THRESHOLD)
+
+    def as_reference(self) -> Head:
+        return replace(self, is_reference=True)
 
     def coverage(self, result: Detections) -> Array:
         if self.detector.decoder == FINISHED:  # It hides the scores that would guide a search.

@@ -11,7 +11,7 @@ from ads.datasets.class_map import ClassMap
 from ads.heads.comparison import FIXED_POINT, Corners, LabelledObject
 from ads.imaging.boxes import Boxes
 
-_LOOSE_OVERLAP = 0.3  # A box that merely moved or grew is still there, and parity judges the rest.
+LOOSE_OVERLAP = 0.3  # A box that merely moved or grew is still there, and parity judges the rest.
 
 _FOUND_OVERLAP = 0.5
 _SEVERAL = 3
@@ -30,7 +30,7 @@ def margins_of(scores: Any, threshold: Any) -> NDArray[np.float64]:
 
 def without_partner(boxes: Boxes, others: Boxes, nms_iou: float) -> NDArray[np.bool_]:
     """Mark the boxes that no other of their class overlaps. Several may share one, as when suppression merges them."""
-    return np.asarray(boxes.overlaps(others).max(axis=1, initial=0) < min(_LOOSE_OVERLAP, nms_iou))
+    return np.asarray(boxes.overlaps(others).max(axis=1, initial=0) < min(LOOSE_OVERLAP, nms_iou))
 
 
 def corners_of(boxes: Boxes, index: int) -> Corners:
@@ -49,7 +49,7 @@ def box_offsets(expected: Boxes, answer: Boxes, names: Sequence[str]) -> dict[st
         return {}
     overlaps = expected.overlaps(answer)
     sides = expected.xyxy[:, 2:] - expected.xyxy[:, :2]
-    paired = (overlaps.max(axis=1) >= _LOOSE_OVERLAP) & (sides.min(axis=1) >= 1)
+    paired = (overlaps.max(axis=1) >= LOOSE_OVERLAP) & (sides.min(axis=1) >= 1)
     theirs = expected[paired]
     ours = answer[overlaps.argmax(axis=1)[paired]]
     moved = ours.xyxy - theirs.xyxy

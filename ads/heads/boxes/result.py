@@ -33,6 +33,8 @@ class Detections(HeadResult):
     class_ids: NDArray[np.int32]
     labels: Labels = field(repr=False)
     frame_size: Size
+    rival_scores: NDArray[np.float64] | None = field(default=None, repr=False)
+    """Only from a reference that suppresses across classes: the best score of another class at each box."""
 
     def as_boxes(self) -> Boxes:
         return Boxes.of(self.boxes, self.class_ids, self.scores)

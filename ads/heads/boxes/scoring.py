@@ -17,6 +17,7 @@ from ads.heads.accuracy import Accuracy
 from ads.heads.boxes import objects
 from ads.heads.boxes.accuracy import AP, BoxAccuracy, BoxAccuracyTally
 from ads.heads.boxes.result import Detections
+from ads.heads.boxes.rivals import RivalledBoxes, margins_against_rivals
 from ads.heads.comparison import (
     MARGIN_LEVELS,
     FrameComparison,
@@ -54,6 +55,7 @@ class _Saved:
     boxes: list[tuple[float, float, float, float]]
     class_ids: list[int]
     scores: list[float]
+    rival_scores: list[float] | None = None
 
 
 class BoxScoring(Scoring):
@@ -73,7 +75,9 @@ class BoxScoring(Scoring):
         self._shares = shares
 
     def answer(self, result: Detections, with_ties: bool = False) -> Boxes:
-        return result.as_boxes()
+        if result.rival_scores is None:
+            return result.as_boxes()
+        return RivalledBoxes.having(result.as_boxes(), result.rival_scores)
 
     def labelled_objects(self, truth: Boxes, answer: Boxes, class_map: ClassMap) -> list[LabelledObject]:
         return objects.labelled_boxes(truth, answer, class_map)
@@ -105,7 +109,7 @@ class BoxScoring(Scoring):
         really_lost = lost & ~self.near_ties(expected, answer)
         really_extra = extra & ~self.near_ties(answer, expected)
         missing, lost_margins = self._lone_boxes("lost", expected, answer, frame_size, sureness)
-        made_up, phantom_margins = self._lone_boxes("phantom", answer, expected, frame_size, sureness)
+        made_up, phantom_margins = self._lone_boxes("phantom", expected, answer, frame_size, sureness)
         at_threshold = expected.scores * (1 - FP32.score_tolerance) <= self.score_threshold
         return FrameComparison(
             exact=count(*self._paired(expected, answer, lost, extra)),
@@ -120,11 +124,15 @@ class BoxScoring(Scoring):
         )
 
     def _lone_boxes(
-        self, mismatch_type: MismatchType, boxes: Boxes, others: Boxes, frame_size: Size, sureness: Sureness
+        self, mismatch_type: MismatchType, expected: Boxes, answer: Boxes, frame_size: Size, sureness: Sureness
     ) -> tuple[list[Mismatch], Array]:
         """Return the boxes that the other side lacks, and the margin of each."""
+        is_lost = mismatch_type == "lost"
+        boxes, others = (expected, answer) if is_lost else (answer, expected)
         lone = boxes[objects.without_partner(boxes, others, self._detector.nms_iou)]
         margins = objects.margins_of(lone.scores, self._lowest_scores(others)[lone.class_ids])
+        if isinstance(expected, RivalledBoxes):
+            margins = np.minimum(margins, margins_against_rivals(lone, is_lost, expected, answer))
         areas = lone.areas / (frame_size.width * frame_size.height)
         is_sure = (margins >= sureness.margin) & (areas >= sureness.min_area)
         found = [
@@ -188,6 +196,8 @@ class BoxScoring(Scoring):
 
     def save(self, stem: Path, answer: Boxes) -> None:
         saved = _Saved(self.score_threshold, answer.xyxy.tolist(), answer.class_ids.tolist(), answer.scores.tolist())
+        if isinstance(answer, RivalledBoxes):
+            saved = replace(saved, rival_scores=answer.rival_scores.tolist())
         files.write_bytes(Path(f"{stem}.json"), msgspec.json.encode(saved))
 
     def load(self, stem: Path, frame_size: Size) -> Boxes:
@@ -199,11 +209,14 @@ class BoxScoring(Scoring):
         if not path.is_file():
             raise InputError(f"The reference's boxes {path} are missing. {fix}")
         saved = read_saved_json(path, _Saved)
-        is_whole = len(saved.boxes) == len(saved.scores) == len(saved.class_ids)
+        is_whole = (
+            len(saved.boxes) == len(saved.scores) == len(saved.class_ids) == len(saved.rival_scores or saved.scores)
+        )
         has_our_classes = all(0 <= class_id < len(self._labels) for class_id in saved.class_ids)
         if not (is_whole and has_our_classes and saved.score_threshold == self.score_threshold):
             raise InputError(f"{path} does not fit this model and this threshold. {fix}")
-        return Boxes.of(saved.boxes, saved.class_ids, saved.scores)
+        boxes = Boxes.of(saved.boxes, saved.class_ids, saved.scores)
+        return RivalledBoxes.having(boxes, saved.rival_scores) if saved.rival_scores else boxes
 
     def truth_as_answer(self, truth: Boxes) -> Boxes:
         return truth[~truth.ignored]
@@ -236,7 +249,10 @@ class BoxScoring(Scoring):
         return None
 
     def stand_in_truth(self, expected: Boxes) -> Boxes:
-        return replace(expected, ignored=objects.margins_of(expected.scores, self.score_threshold) < _CLOSE_CALL)
+        margins = objects.margins_of(expected.scores, self.score_threshold)
+        if isinstance(expected, RivalledBoxes):
+            margins = np.minimum(margins, expected.leads)
+        return replace(expected, ignored=margins < _CLOSE_CALL)
 
     def against_stand_ins(self, accuracy: Accuracy) -> Accuracy:
         """No labeller draws FP32's own boxes to the pixel, so against those only AP50 says what labels would."""

@@ -37,7 +37,7 @@ def configure_boxes(head: HeadCard, given: Mapping[str, Any]) -> HeadCard:
 
 
 def without_suppression(detector: Detector) -> Detector:
-    return structs.replace(detector, nms_iou=1.0, max_boxes_per_class=detector.max_boxes)
+    return structs.replace(detector, nms_iou=1.0, across_classes=False, max_boxes_per_class=detector.max_boxes)
 
 
 def _with_decoder(head: HeadCard, given: Mapping[str, Any]) -> HeadCard:
@@ -61,8 +61,11 @@ def _with_decoder(head: HeadCard, given: Mapping[str, Any]) -> HeadCard:
         reading = structs.replace(reading, model_classes=len(names), class_places=places)
         colours = tuple(head.labels.colours_rgb[place] for place in places)
         head = replace(head, labels=Labels(tuple(names[place] for place in places), colours))
+    decoder = find_decoder(name)
     detector = Detector(decoder=name, reading=reading)
-    return head.with_settings(detector if find_decoder(name).needs_suppression else without_suppression(detector))
+    if _flag("across_classes", given.get("across_classes", decoder.suppresses_across_classes)):
+        detector = structs.replace(detector, across_classes=True, max_boxes_per_class=detector.max_boxes)
+    return head.with_settings(detector if decoder.needs_suppression else without_suppression(detector))
 
 
 def _flag(key: str, value: object) -> bool:

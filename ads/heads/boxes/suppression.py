@@ -10,13 +10,20 @@ from ads.spec.detector import Detector
 
 
 def suppress_boxes(corners: Array, class_scores: Array, detector: Detector) -> tuple[Array, Array, Array]:
-    """Return the corners, scores and classes that survive, best first. Each class is taken by itself."""
-    places, class_ids = np.nonzero(class_scores > np.float32(detector.score_threshold))
+    """Return the corners, scores and classes that survive, best first."""
+    threshold = np.float32(detector.score_threshold)
+    if detector.across_classes:
+        places = np.flatnonzero(class_scores.max(axis=1) > threshold)
+        class_ids = class_scores[places].argmax(axis=1)
+        groups = np.zeros_like(class_ids)
+    else:
+        places, class_ids = np.nonzero(class_scores > threshold)
+        groups = class_ids
     scores = class_scores[places, class_ids]
     xywh = np.hstack([corners[places, :2], corners[places, 2:] - corners[places, :2]]).astype(np.float64)
     kept: list[int] = []
-    for class_id in np.unique(class_ids):
-        members = np.flatnonzero(class_ids == class_id)
+    for group in np.unique(groups):
+        members = np.flatnonzero(groups == group)
         kept += members[_survivors(xywh[members], scores[members], detector)].tolist()
     best = np.array(kept, int)[np.argsort(-scores[kept], kind="stable")[: detector.max_boxes]]
     return corners[places[best]], scores[best], class_ids[best].astype(np.int32)

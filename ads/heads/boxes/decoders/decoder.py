@@ -32,6 +32,7 @@ class Decoder(ABC):
     usual_input: ClassVar[StatedInput] = StatedInput()
     """What the family takes, unless the user says otherwise."""
     needs_suppression: ClassVar[bool] = True
+    suppresses_across_classes: ClassVar[bool] = False
     boxes_per_row: ClassVar[int] = 1
 
     detector: Detector

@@ -31,6 +31,8 @@ class YoloX(Decoder):
         NORMALISATIONS["raw"]
     )
 
+    suppresses_across_classes = True  # As the family's own demo for ONNX files does.
+
     @property
     def row_width(self) -> int:
         return 5 + self.classes
