@@ -57,8 +57,11 @@ def frames(split):
 
 
 def trained_path(name):
-    path = SHIPPED if name == "lite" else Path(os.environ.get("ADS_RUNS", "runs")) / name / CHECKPOINT_NAME
-    return path if path.exists() else None
+    """A run in the folder `ADS_RUNS` takes the place of the included weights too."""
+    path = Path(os.environ.get("ADS_RUNS", "runs")) / name / CHECKPOINT_NAME
+    if path.exists():
+        return path
+    return SHIPPED if name == "lite" else None
 
 
 def weights_of(name):

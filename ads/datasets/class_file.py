@@ -224,6 +224,6 @@ def _checked(path: Path, rows: dict[int, Row]) -> list[Row]:
         given = [(what, value) for what, value in values if value is not None]
         for what, value in given or [("name", row.name.lower())]:
             first = seen.setdefault((what, value), number)
-            if first != number and value not in _VOID_NAMES:
+            if first != number and value not in (*_VOID_NAMES, "n/a"):
                 raise InputError(f"{path}, lines {first} and {number}, have the same {what}. Change one of them.")
     return [replace(row, name=spelling[row.name.lower()]) for row in rows.values()]

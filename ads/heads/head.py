@@ -165,6 +165,11 @@ class Head(ABC):
         """Tell whether those outputs cover the padded input exactly. If not, export tries more padding."""
         return True
 
+    @property
+    def reads_varying_shapes(self) -> bool:
+        """Whether the length of the outputs that it reads may depend on the frame."""
+        return False
+
     def accept_misalignment(self, described: HeadCard, outputs: Sequence[Array]) -> None:
         """No padding lined the outputs up. Raises `AmbiguousError` unless the description says how to read them."""
         return

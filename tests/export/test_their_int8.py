@@ -27,7 +27,7 @@ def float_file(path, order=(0, 1, 2)):
     """The brightest channel wins."""
     first = np.zeros((16, 3, 3, 3), np.float32)
     first[range(16), np.arange(16) % 3, 1, 1] = 1
-    second = np.eye(16, dtype=np.float32)[list(order)][..., None, None]
+    second = 10 * np.eye(16, dtype=np.float32)[list(order)][..., None, None]
     return write_onnx(path, NETWORK, first=first, second=second)
 
 

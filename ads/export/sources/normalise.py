@@ -20,7 +20,9 @@ def to_bare_network(theirs: onnx.ModelProto, card: Card, path: Path) -> ir.Model
     width, height = card.input.padded_size
     sides = {"n": 1, "c": 1 if own.is_grey else 3, "h": height, "w": width}
     read = [name for head in card.heads.values() for name in head.outputs]
-    model = to_standard_form(theirs, read, [sides[axis] for axis in own.input_layout], path)
+    heads = heads_of(card).values()
+    may_vary = any(head.reads_varying_shapes for head in heads)
+    model = to_standard_form(theirs, read, [sides[axis] for axis in own.input_layout], path, may_vary)
     build = Builder(model.graph)
     pixels = ir.val("pixels", ir.DataType.FLOAT, [1, 3, height, width])
     converted = _as_their_input(build, pixels, own)
@@ -29,7 +31,7 @@ def to_bare_network(theirs: onnx.ModelProto, card: Card, path: Path) -> ir.Model
         model.graph.inputs[0] = pixels
     outputs = dict(zip(read, model.graph.outputs, strict=True))
     model.graph.outputs.clear()
-    for head in heads_of(card).values():
+    for head in heads:
         model.graph.outputs.append(head.graph().read(build, [outputs[name] for name in head.head_card.outputs]))
     tidy(model)
     common.ShapeInferencePass(strict_mode=False)(model)

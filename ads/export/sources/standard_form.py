@@ -26,12 +26,13 @@ _FIRST_WITH_RESIZE_MODES = 11
 
 
 def to_standard_form(
-    theirs: onnx.ModelProto, outputs: Sequence[str], input_shape: Sequence[int], path: Path
+    theirs: onnx.ModelProto, outputs: Sequence[str], input_shape: Sequence[int], path: Path, may_vary: bool = False
 ) -> ir.Model:
     """Return the part of the graph that makes `outputs`, for an input of this shape.
 
     Every float becomes FP32, at the graph's ends too. Integers keep their types, and quantisers stay. Raises
-    `InputError`, which names the node, for what cannot be written so. `path` is for that message.
+    `InputError`, which names the node, for what cannot be written so. `path` is for that message. With `may_vary`, the
+    length of the outputs may depend on the frame.
     """
     model = _pruned(theirs, outputs, input_shape)
     to_single_precision(model, (ir.DataType.FLOAT16, ir.DataType.BFLOAT16))
@@ -46,7 +47,7 @@ def to_standard_form(
     )
     try:
         with quietly():
-            sweep(model.graph, lowerings)
+            sweep(model.graph, lowerings, may_vary)
     except CannotLowerError as error:
         raise InputError(f"In {path}, the {error}.") from error
     model.opset_imports[""] = OPSET

@@ -29,23 +29,32 @@ _QUANTISERS = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 """A runtime computes in integers only where it finds these."""
 
 
-def sweep(graph: ir.Graph, lowerings: Sequence[Lowering]) -> None:
-    """Give every value a static shape, from those of the graph's inputs. Raises `CannotLowerError`."""
+def sweep(graph: ir.Graph, lowerings: Sequence[Lowering], may_vary: bool = False) -> None:
+    """Give every value a static shape, from those of the graph's inputs. Raises `CannotLowerError`.
+
+    With `may_vary`, a shape may depend on the frame, as after suppression. All that follows it is left as it is.
+    """
     for node in graph:  # It also visits what the lowerings insert.
+        if may_vary and _follows_varying_shape(node):
+            continue
         if lower(node, lowerings) or is_sequence_operator(node):
             continue
         if node.op_type == "If":
-            _sweep_branches(node, lowerings)
+            _sweep_branches(node, lowerings, may_vary)
         else:
             infer_shapes(node)
         if lower(node, SIMPLIFICATIONS):
             continue
-        if not all(has_static_shape(value) for value in node.outputs if is_used(value)):
+        if not may_vary and not all(has_static_shape(value) for value in node.outputs if is_used(value)):
             raise CannotLowerError(
                 node,
                 "gives a shape that depends on the frame's content",
                 "Export the model without that step, or choose an output before it",
             )
+
+
+def _follows_varying_shape(node: ir.Node) -> bool:
+    return any(value is not None and not is_sequence(value) and not has_static_shape(value) for value in node.inputs)
 
 
 def infer_shapes(node: ir.Node) -> None:
@@ -130,10 +139,10 @@ SIMPLIFICATIONS: tuple[Lowering, ...] = (_without_running, _fold)
 """For a node whose outputs have their types."""
 
 
-def _sweep_branches(node: ir.Node, lowerings: Sequence[Lowering]) -> None:
+def _sweep_branches(node: ir.Node, lowerings: Sequence[Lowering], may_vary: bool) -> None:
     branches = [node.attributes[name].as_graph() for name in ("then_branch", "else_branch")]
     for branch in branches:
-        sweep(branch, lowerings)
+        sweep(branch, lowerings, may_vary)
     for output, first, second in zip(node.outputs, branches[0].outputs, branches[1].outputs, strict=True):
         output.type = first.type
         output.shape = first.shape if first.shape == second.shape else None

@@ -86,6 +86,10 @@ class BoxHead(Head):
     def recognise(cls, head: HeadCard, trial: Trial) -> HeadCard:
         return recognise_boxes(head, trial)
 
+    @property
+    def reads_varying_shapes(self) -> bool:
+        return self.detector.decoder == FINISHED
+
     def in_words(self) -> str:
         detector = self.detector
         origin = "that the model has chosen" if detector.decoder == FINISHED else f"from the decoder {detector.decoder}"

@@ -1,6 +1,7 @@
 """Finds out how the outputs of a user's model are read as boxes. Shapes are not enough, so it checks the values too."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import permutations
@@ -30,10 +31,12 @@ _USUAL_COLUMNS = "columns = [" + ", ".join(f'"{name}"' for name in COLUMNS) + "]
 def candidate_outputs(outputs: Outputs) -> list[tuple[str, ...]]:
     """Boxes come in one to three lists, or in one map for each scale."""
     lists = [name for name, array in outputs.items() if array.ndim <= 3][:_MAX_COMBINED_OUTPUTS]
-    maps = tuple(name for name, array in outputs.items() if array.ndim == 4)
-    found: list[tuple[str, ...]] = [(name,) for name in outputs]
-    found += [names for count in (2, 3) for names in permutations(lists, count)]
-    return [*found, maps] if len(maps) > 1 else found
+    maps = defaultdict(list)
+    for name, array in outputs.items():
+        if array.ndim == 4:
+            maps[array.shape[1]].append(name)
+    found = [names for count in (1, 2, 3) for names in permutations(lists, count)]
+    return [*found, *map(tuple, maps.values())] or [(name,) for name in outputs]
 
 
 def recognise_boxes(head: HeadCard, trial: Trial) -> HeadCard:

@@ -13,7 +13,7 @@ from ads.imaging.images import IGNORE
 from ads.spec.card import HeadCard
 from ads.spec.frame import Size
 
-_MAX_DISTORTION = 4  # Between the shapes of a plane and of the input.
+_MAX_DISTORTION = 2.5  # Between the shapes of a plane and of the input.
 _FLAT_STRIDES = (1, 2, 4, 8, 16, 32)
 _SLACK = 0.05  # FP16 and quantised probabilities do not quite sum to 1.
 

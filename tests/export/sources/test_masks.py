@@ -15,6 +15,9 @@ CLASS_IDS = np.random.default_rng(0).integers(3, size=(4, 6)).repeat(8, axis=0).
 FRAME_BGR = (np.eye(3)[CLASS_IDS][..., ::-1] * 200).astype(np.uint8)
 
 
+TIES_MAY_DIFFER = ("--min-agreement", 0.9)  # These networks pass pixels on, and those of a grey are exact ties.
+
+
 def assert_masks(folder, frame_bgr, expected):
     for result in results_of(folder, frame_bgr):
         np.testing.assert_array_equal(result.mask, expected)
@@ -48,7 +51,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_same_mask(form, tmp_path):
     path = write_onnx(tmp_path / "theirs.onnx", FORMS[form])
-    output = ads_command(*arguments_for(path, COLOURS, *UNIT_RGB)).output
+    output = ads_command(*arguments_for(path, COLOURS, *UNIT_RGB, *TIES_MAY_DIFFER)).output
     assert_masks(tmp_path / "out", FRAME_BGR, CLASS_IDS)
     assert ("read as ids" in output) == (form == "an argmax at half the size")
     assert ads.bench_model(tmp_path / "out", runtime="onnxruntime", frames=2).passed
@@ -146,7 +149,9 @@ def test_a_size_that_fits_neither_way_of_upsampling_asks_which(tmp_path):
 @pytest.mark.parametrize(("choice", "axis"), [(0, 1), (1, 3)])
 def test_classes_that_may_be_on_either_axis_ask_which(choice, axis, tmp_path):
     text = "(float[1, 3, 6, 6] x) => (float[1, 3, 3, 3] y) { y = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x) }"
-    export_as_advised(arguments_for(write_onnx(tmp_path / "theirs.onnx", text), COLOURS, *UNIT_RGB), choice)
+    export_as_advised(
+        arguments_for(write_onnx(tmp_path / "theirs.onnx", text), COLOURS, *UNIT_RGB, *TIES_MAY_DIFFER), choice
+    )
     cells = np.random.default_rng(0).integers(256, size=(3, 3, 3), dtype=np.uint8)
     scores = torch.tensor(cells[..., ::-1].copy()).float().permute(2, 0, 1)[None].movedim(axis, 1)
     expected = nn.functional.interpolate(scores, scale_factor=2, mode="bilinear").argmax(1)[0]
