@@ -26,7 +26,15 @@ def test_adopted(benchmark, record, tmp_path):
     path = stock.export(source.network, tmp_path / "stock.onnx", SIZE)
     min_agreement = 0.999 if trained_path(name) else 0.9
     labels = source.card.labels.names
-    ads.export_model(path, tmp_path / "out", labels=labels, data=camvid_root(), min_agreement=min_agreement)
+    ads.export_model(
+        path,
+        tmp_path / "out",
+        labels=labels,
+        normalisation="imagenet",
+        channels="rgb",
+        data=camvid_root(),
+        min_agreement=min_agreement,
+    )
     with ads.load(tmp_path / "out", "openvino", threads=THREADS) as model:
         theirs = stock.predictor(path, "openvino", model.card)
         agreement = np.mean([model.predict(each.frame_bgr).mask == theirs(each.frame_bgr) for each in test_frames])

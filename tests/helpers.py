@@ -32,6 +32,8 @@ from ads.spec.labels import Labels
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SHIPPED = Path(__file__).parents[1] / "weights/camvid-lite.safetensors"
 ONNX_RUNTIMES = ["onnxruntime", "openvino"]
+IMAGENET_RGB = ("--normalisation", "imagenet", "--channels", "rgb")
+UNIT_RGB = ("--normalisation", "unit", "--channels", "rgb")
 INT8_BUDGET = ("--max-miou-drop", 1.5, "--max-class-drop", 2.5)
 """In points. Near the defaults, yet unlike them, so that a card shows which it was given."""
 

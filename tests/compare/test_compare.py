@@ -26,7 +26,7 @@ def export(folder, heads, size=(64, 48), car_bias=0.0):
     """`heads` gives each head's classes, each with the channel that it stands for."""
     folder.mkdir()
     nodes, weights, outputs = [], [], []
-    description = "[input]\nmean = [0, 0, 0]\nstd = [1, 1, 1]\n"
+    description = '[input]\nchannels = "rgb"\nnormalisation = "unit"\n'
     for name, channels in heads.items():
         chosen = list(channels.values())
         weights.append(numpy_helper.from_array(np.eye(3, dtype="f4")[chosen][..., None, None], f"{name}.w"))

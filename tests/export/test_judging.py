@@ -10,7 +10,7 @@ from ads.artifact.model_file import ModelFile
 from ads.heads.registry import heads_of
 from ads.measure.limits import default_limits
 from ads.spec.precision import INT8
-from tests.helpers import ONNX_RUNTIMES, ads_command, refusal
+from tests.helpers import IMAGENET_RGB, ONNX_RUNTIMES, ads_command, refusal
 
 SOURCE = """
 <ir_version: 8, opset_import: ["": 18]>
@@ -24,7 +24,7 @@ def source(tmp_path, bias=0):
     """The arguments that export a network which tells red from blue. With a large bias it sees only red."""
     onnx.save(onnx.parser.parse_model(SOURCE.replace("BIAS", str(bias))), tmp_path / "colours.onnx")
     (tmp_path / "classes.txt").write_text("red\nblue")
-    return tmp_path / "colours.onnx", "--labels", tmp_path / "classes.txt", "-o", tmp_path / "out"
+    return tmp_path / "colours.onnx", "--labels", tmp_path / "classes.txt", *IMAGENET_RGB, "-o", tmp_path / "out"
 
 
 @pytest.mark.parametrize("variant", ["fp16", "int8"])
@@ -32,7 +32,13 @@ def test_too_few_frames_cannot_judge_a_lossy_file(scenes, tmp_path, variant):
     message = refusal("export", *source(tmp_path), "--data", scenes / "test", f"--{variant}")
     assert "at least 16 frames" in message and "--waive enough_frames" in message
     with pytest.raises(ads.CouldNotTellError, match="enough_frames"):
-        options = {"labels": ["red", "blue"], "data": scenes / "test", variant: True}
+        options = {
+            "labels": ["red", "blue"],
+            "normalisation": "unit",
+            "channels": "rgb",
+            "data": scenes / "test",
+            variant: True,
+        }
         ads.export_model(tmp_path / "colours.onnx", tmp_path / "out", **options)
     assert not list(tmp_path.glob("out/*"))
 

@@ -7,8 +7,8 @@ from onnxruntime import quantization
 
 import ads
 from ads.datasets.sources import open_frames
-from tests.export.sources.graphs import UNIT_RGB, arguments_for, results_of, write_onnx
-from tests.helpers import ONNX_RUNTIMES, ads_command, refusal, run_graph
+from tests.export.sources.graphs import arguments_for, results_of, write_onnx
+from tests.helpers import ONNX_RUNTIMES, UNIT_RGB, ads_command, refusal, run_graph
 
 CLASSES = ["a", "b", "c"]
 NETWORK = """

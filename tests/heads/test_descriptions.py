@@ -34,7 +34,7 @@ def export(team, tmp_path):
         ("'line']", "'line', 'arrow']", r"\[heads.lanes\]:.* lines \(float32, \(1, 2, 32, 48\)\).*For 3 classes"),
         ('"background", "drivable"]', '"road"]', "'road' is no class of this head.*background, drivable, other lane"),
         ('"logits"', '"scores"', "values is 'scores'. Choose from: logits, probabilities"),
-        ('"logits"', '"probabilities"', "said to be probabilities, and some are negative"),
+        ('"logits"', '"probabilities"', "said to be probabilities, and some are not from 0 to 1"),
         ('"chw"', '"hwc"', r"shape \(1, H, W, 3\)"),
         ("mean = [0, 0, 0]", "mean = [123, 116, 103]", "divide by 255"),
         ('"96x64"', '"96"', "is not a size"),
@@ -43,7 +43,7 @@ def export(team, tmp_path):
         ("[heads.lanes]", "[[heads.lanes]]", r"heading such as \[heads.lanes\]"),
         ("labels = ['background', 'line']", "", r"`labels` under \[heads.lanes\]"),
         ("labels = ['background', 'line']", "labels = [0, 1]", "in quotes"),
-        ('output = "lines"', 'output = "lines"\ndecoder = "yolo"', "decoder is 'yolo'. Choose from: boxes"),
+        ('output = "lines"', 'output = "lines"\ndecoder = "yolo"', "decoder is 'yolo'. Choose from: yolov5"),
         ('output = "lines"', 'output = "lines"\ndecoder = "boxes"', r"\(1, N, 6\)"),
         ("\"lines\"\nlabels = ['background', 'line']", "\"area\"\nlabels = ['a', 'b', 'c']", "2 heads would read area"),
     ],
@@ -91,7 +91,15 @@ def test_aligned_corners_are_pytorchs_and_need_format_2(export, network, frames)
 def test_a_head_that_ends_in_a_sigmoid_survives_fp16(frames, tmp_path):
     module = torch.nn.Sequential(torch.nn.Conv2d(3, 1, 1), torch.nn.Sigmoid())
     module[0].weight.data[:] = torch.tensor([200.0, 0, -200]).view(1, 3, 1, 1)  # Many of its answers are exactly 1.
-    paths = ads.export_model(module, tmp_path, labels=road.LANES, size=(road.WIDTH, road.HEIGHT), fp16=True)
+    paths = ads.export_model(
+        module,
+        tmp_path,
+        labels=road.LANES,
+        size=(road.WIDTH, road.HEIGHT),
+        normalisation="imagenet",
+        channels="rgb",
+        fp16=True,
+    )
     with ads.load(paths["fp32"]) as exact, ads.load(paths["fp16"]) as halved:
         expected = exact.predict(frames[0]).mask
         assert 0.1 < expected.mean() < 0.9 and np.mean(halved.predict(frames[0]).mask == expected) > 0.99

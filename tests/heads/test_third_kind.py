@@ -17,6 +17,7 @@ FOLDER = Path(__file__).with_name("depth")
 DESCRIPTION = f"""
 [input]
 size = "{road.WIDTH}x{road.HEIGHT}"
+channels = "rgb"
 mean = [0, 0, 0]
 std = [1, 1, 1]
 

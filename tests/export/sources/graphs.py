@@ -9,8 +9,6 @@ import onnx
 import ads
 from tests.helpers import ONNX_RUNTIMES, ads_command, refusal
 
-UNIT_RGB = ("--normalisation", "unit", "--channels", "rgb")
-
 
 def write_onnx(path, text, opset=13, metadata=None, **constants):
     """`text` is a graph in ONNX's own syntax, without its name."""

@@ -9,8 +9,8 @@ import torch
 
 import ads
 from ads.datasets.known import COCO
-from tests.export.sources.graphs import UNIT_RGB, arguments_for, export_as_advised, floats, results_of, write_onnx
-from tests.helpers import ONNX_RUNTIMES, ads_command, fake_distribution, real_data, refusal, run_graph
+from tests.export.sources.graphs import arguments_for, export_as_advised, floats, results_of, write_onnx
+from tests.helpers import ONNX_RUNTIMES, UNIT_RGB, ads_command, fake_distribution, real_data, refusal, run_graph
 
 CLASSES = ["car", "person", "bus"]
 FRAME_BGR = np.full((64, 128, 3), 255, np.uint8)

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 import ads
-from tests.export.sources.graphs import UNIT_RGB, arguments_for, export_as_advised, floats, results_of, write_onnx
-from tests.helpers import ONNX_RUNTIMES, ads_command, edit_constant, edit_file, refusal
+from tests.export.sources.graphs import arguments_for, export_as_advised, floats, results_of, write_onnx
+from tests.helpers import ONNX_RUNTIMES, UNIT_RGB, ads_command, edit_constant, edit_file, refusal
 
 COLOURS = ["red", "green", "blue"]
 CLASS_IDS = np.random.default_rng(0).integers(3, size=(4, 6)).repeat(8, axis=0).repeat(8, axis=1)

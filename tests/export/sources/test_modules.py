@@ -14,7 +14,7 @@ from ads.datasets.sources import open_frames
 from ads.imaging.images import resize_frame
 from ads.models import state_dicts
 from tests.export.sources import networks
-from tests.helpers import ONNX_RUNTIMES, ads_command, refusal, settle_batch_norm
+from tests.helpers import IMAGENET_RGB, ONNX_RUNTIMES, ads_command, refusal, settle_batch_norm
 
 FACTORIES = "tests.export.sources.networks"
 
@@ -50,9 +50,9 @@ def export_factory(name, scenes, tmp_path):
     frames, pixels = pixels_of(scenes)
     network = settle_batch_norm(getattr(networks, name)(), pixels)
     torch.save({"epoch": 3, "state_dict": nn.DataParallel(network).state_dict()}, weights := tmp_path / "w.pth")
-    options = ("--weights", weights, "--labels", "camvid", "--data", scenes, "-o", tmp_path / "out")
+    options = ("--weights", weights, "--labels", "camvid", *IMAGENET_RGB, "--data", scenes, "-o", tmp_path / "out")
     output = ads_command("export", f"{FACTORIES}:{name}", *options).output
-    assert "channels rgb, mean 0.485,0.456,0.406" in output and "with red and blue swapped" in output
+    assert "channels rgb, mean 0.485,0.456,0.406" in output and "mIoU on those frames" in output
     with torch.no_grad():
         answer = network(pixels)
     assert_masks(tmp_path / "out", frames, (answer["out"] if isinstance(answer, dict) else answer).argmax(1))
@@ -67,7 +67,7 @@ def test_code_is_imported_only_when_it_is_named(real_processes, scenes, tmp_path
         "def make():\n    torch.manual_seed(os_seed())\n    return torch.nn.Conv2d(3, 11, 3, bias=False, padding=1)\n"
         "from os import getpid as os_seed\n"
     )
-    ads_command("export", "my_secret_net.py:make", "--labels", "camvid", "--size", "96x64", "-o", "out")
+    ads_command("export", "my_secret_net.py:make", "--labels", "camvid", *IMAGENET_RGB, "--size", "96x64", "-o", "out")
     (tmp_path / "imported").unlink()
     assert not any(b"my_secret_net" in path.read_bytes() for path in (tmp_path / "out").iterdir())
     output = ads_command("bench", "out", "--data", scenes, "--frames", 2).output
@@ -141,8 +141,10 @@ def test_a_checkpoint_of_the_hackathon_entry(scenes, tmp_path):
     network = settle_batch_norm(Hackathon(), pixels := torch.tensor(frames).permute(0, 3, 1, 2) / 255)
     torch.save(network.state_dict(), path := tmp_path / "SegNet.pth")
     assert "Add --model" in refusal("export", path, "-o", tmp_path)
-    assert "do not fit" in refusal("export", path, "--model", "segnet", "-o", tmp_path)
-    ads_command("export", path, "--model", "segnet-224", "--size", "96x64", "--min-agreement", 0.9, "-o", tmp_path)
+    assert "which channels" in refusal("export", path, "--model", "segnet-224", "-o", tmp_path)
+    options = ("--channels", "bgr", "-o", tmp_path)
+    assert "do not fit" in refusal("export", path, "--model", "segnet", *options)
+    ads_command("export", path, "--model", "segnet-224", "--size", "96x64", "--min-agreement", 0.9, *options)
     with ads.load(tmp_path, "torch") as model, torch.no_grad():
         assert (model.card.labels.names[33], model.card.input.channels) == ("bicycle", "bgr")
         # On seeded weights the last bit moves pooling winners. Another channel order would agree on a few percent.
@@ -202,7 +204,7 @@ def test_weights_are_never_loaded_in_part_guessed_between_or_run(tmp_path):
     [
         ([f"{FACTORIES}:Enet", "--size", "64x64"], "with --labels"),
         ([f"{FACTORIES}:Enet", "--labels", "camvid"], "with --size"),
-        ([f"{FACTORIES}:Enet", "--labels", "voc", "--size", "64x64"], "For 21 classes"),
+        ([f"{FACTORIES}:Enet", "--labels", "voc", *IMAGENET_RGB, "--size", "64x64"], "For 21 classes"),
         ([f"{FACTORIES}:Enet", "--labels", "camvid", "--mean", "123,116,103"], "divide by 255"),
         ([f"{FACTORIES}:missing", "--labels", "camvid"], "AttributeError"),
         (["builtins:dict", "--labels", "camvid"], "returned a dict"),

@@ -12,8 +12,8 @@ from torch import nn
 import ads
 from ads.export.sources import metadata
 from ads.spec.frame import IMAGENET_MEAN
-from tests.export.sources.graphs import UNIT_RGB, arguments_for, floats, offered_options, results_of, write_onnx
-from tests.helpers import ads_command, refusal
+from tests.export.sources.graphs import arguments_for, floats, offered_options, results_of, write_onnx
+from tests.helpers import UNIT_RGB, ads_command, refusal
 
 CLASSES = ["other", "red"]
 REDNESS = "(float[1, 3, 32, 48] x) => (float[1, 1, 32, 48] y) { y = Conv(x, weights, bias) }"

@@ -13,7 +13,17 @@ import ads
 from ads.cli.main import main
 from ads.models import checkpoint
 from tests.export.sources.test_modules import assert_masks, pixels_of
-from tests.helpers import INT8_BUDGET, ads_command, edit_file, python, refusal, run_graph, settle_batch_norm
+from tests.helpers import (
+    IMAGENET_RGB,
+    INT8_BUDGET,
+    UNIT_RGB,
+    ads_command,
+    edit_file,
+    python,
+    refusal,
+    run_graph,
+    settle_batch_norm,
+)
 
 WITHOUT_TORCH = """
 import sys
@@ -45,7 +55,7 @@ def test_a_network_that_rounds_its_size_is_padded_and_no_file_of_the_users_is_re
     }"""
     onnx.save(onnx.parser.parse_model(text), path := tmp_path / "fp32.onnx")
     (tmp_path / "labels.txt").write_text("red\ngreen\nblue")
-    options = ("export", path, "--labels", tmp_path / "labels.txt", "--size", "128x120", "--mean", 0, "--std", 1, "-o")
+    options = ("export", path, "--labels", tmp_path / "labels.txt", "--size", "128x120", *UNIT_RGB, "-o")
     assert "which ads did not write" in refusal(*options, tmp_path)
     ads_command(*options, tmp_path / "out")
     frame = np.zeros((120, 128, 3), np.uint8)
@@ -75,7 +85,18 @@ def test_old_opsets_dynamic_shapes_external_weights_and_coarse_logits(scenes, tm
     names = {"input_names": ["x"], "output_names": ["a", "b"], "dynamic_axes": {"x": {0: "n", 2: "h", 3: "w"}}}
     torch.onnx.export(network, torch.zeros(1, 3, 32, 32), path, dynamo=False, opset_version=opset, **names)
     onnx.save(onnx.load(path), path, save_as_external_data=True, location="theirs.bin", size_threshold=200)
-    options = ("export", path, "--labels", "camvid", "--size", "96x64", "--scores", "-o", tmp_path / "out")
+    options = (
+        "export",
+        path,
+        "--labels",
+        "camvid",
+        *IMAGENET_RGB,
+        "--size",
+        "96x64",
+        "--scores",
+        "-o",
+        tmp_path / "out",
+    )
     assert "a, b. Choose one with --output-name" in refusal(*options)
     ads_command(*options, "--output-name", "b")
     (tmp_path / "theirs.bin").unlink()
@@ -96,7 +117,7 @@ def test_one_channel_with_the_channels_last(scenes, tmp_path, last, threshold):
     }}"""
     onnx.save(model := onnx.parser.parse_model(text), path := tmp_path / "theirs.onnx")
     (tmp_path / "labels.txt").write_text("other\nred")
-    options = ("export", path, "--labels", tmp_path / "labels.txt", "-o", tmp_path / "out")
+    options = ("export", path, "--labels", tmp_path / "labels.txt", *IMAGENET_RGB, "-o", tmp_path / "out")
     assert "96 x 64 only" in refusal(*options, "--size", "64x64")
     ads_command(*options, "--scores")
     frames, pixels = pixels_of(scenes)
@@ -135,7 +156,9 @@ def test_unpooling_is_rewritten_in_each_form_and_nothing_else_is(scenes, tmp_pat
     }}"""
     onnx.save(model := onnx.parser.parse_model(text), tmp_path / "theirs.onnx")
     (tmp_path / "labels.txt").write_text("a\nb\nc")
-    ads_command("export", tmp_path / "theirs.onnx", "--labels", tmp_path / "labels.txt", "-o", tmp_path / "out")
+    ads_command(
+        "export", tmp_path / "theirs.onnx", "--labels", tmp_path / "labels.txt", *IMAGENET_RGB, "-o", tmp_path / "out"
+    )
     left = operators(tmp_path / "out/fp32.onnx") & {"MaxUnpool", "ScatterElements"}
     assert left == ({"ScatterElements"} if form == "no unpooling" else set())
     frames, pixels = pixels_of(scenes)
@@ -148,7 +171,20 @@ def test_a_stock_segnet_is_adopted_quantised_and_gated_without_torch(trained, sc
     network, (frames, pixels), out = checkpoint.load(trained).network, pixels_of(scenes), tmp_path / "out"
     torch.onnx.export(network, (pixels[:1].contiguous(),), path := tmp_path / "stock.onnx", verbose=False)
     budget = (*INT8_BUDGET, "--calibration-frames", 8)
-    output = python(WITHOUT_TORCH, "export", path, "--labels", "camvid", "--data", scenes, "--int8", *budget, "-o", out)
+    output = python(
+        WITHOUT_TORCH,
+        "export",
+        path,
+        "--labels",
+        "camvid",
+        *IMAGENET_RGB,
+        "--data",
+        scenes,
+        "--int8",
+        *budget,
+        "-o",
+        out,
+    )
     assert "ONNX Runtime's ranges" in output and "openvino: 7 of 8 convolutions run as integers" in output
     assert "ScatterND" in operators(path) & operators(out / "reference.onnx")
     assert "ScatterND" not in operators(out / "fp32.onnx") | operators(out / "int8.onnx")
