@@ -39,7 +39,7 @@ def test_int8_speed(benchmark, record, made, runtime):
         sides = {name: stack.enter_context(open_file(file, runtime)).predict for name, file in made.files.items()}
         ms = in_turn(benchmark, sides, frames("test")[0].frame_bgr)
     for name, file in made.files.items():
-        fused = find(runtime).count_integer_convolutions(file)
+        fused = find(runtime).take_census(file).convolutions
         record(f"{name} {ms[name]:.1f} ms, {ms['FP32'] / ms[name]:.2f}x, {fused} integer ({weights_of(made.name)})")
     assert ms["FP32"] / ms["ads"] >= SPEED_UPS.get(made.name, 0)
 

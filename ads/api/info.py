@@ -127,7 +127,7 @@ def _quantisation_in_words(made: Quantisation, heads: Heads) -> list[str]:
     lines = [
         f"It was quantised for {made.target} with {made.weight_bits}-bit weights, and calibrated on "
         f"{counted(made.calibration_frames, 'frame')}. "
-        f"{len(made.float_layers)} of {made.convolutions} convolutions are in float."
+        f"{len(made.float_layers)} of {made.convolutions + made.matrix_products} layers are in float."
     ]
     for name, judged in made.heads.items():
         mean = heads[name].accuracy_type.metric.mean

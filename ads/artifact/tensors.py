@@ -13,3 +13,8 @@ LOGITS = "logits"
 """What the graph that is kept for a user's module returns for each head."""
 
 Outputs = Mapping[str, NDArray[Any]]
+
+REWRITTEN = "rewritten/"
+"""Starts the name of a convolution whose input or output is no longer that of the network's layer."""
+PRODUCT = f"{REWRITTEN}product/"
+"""Starts the name of a convolution that stands for a matrix product."""

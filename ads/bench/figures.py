@@ -112,6 +112,7 @@ def resource_rows(results: Sequence[Result]) -> list[TableRow]:
         *_row("CPU time a frame, ms", results, "cpu_ms", tenths),
         *_row("peak memory, MB", results, "peak_memory_mb", "{:.0f}".format),
         *_row("integer convolutions", results, "integer_convolutions", str),
+        *_row("integer matrix products", results, "integer_matrix_products", str),
         *_row("version", results, "in_use.version", lambda version: version.split("+")[0]),
         *_row("threads", results, "in_use.threads", str),
         *_row("check", results, "exit_code", _STATES.__getitem__),

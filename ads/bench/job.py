@@ -64,6 +64,7 @@ class Measured(msgspec.Struct, tag=True):
     measurement: Measurement
     peak_memory_mb: float | None
     integer_convolutions: int | None
+    integer_matrix_products: int | None
     self_test_failure: str | None
 
 

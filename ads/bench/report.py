@@ -57,6 +57,7 @@ class Result(Figures):
     peak_memory_mb: float | None = None
     in_use: InUse | None = None
     integer_convolutions: int | None = None
+    integer_matrix_products: int | None = None
     checks: list[Check] = field(default_factory=list)
     cause: str | None = None
     """The likely cause of a failed parity."""

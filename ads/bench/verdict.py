@@ -160,4 +160,5 @@ def _with_resources(result: Result, outcome: Measured, frames: int) -> Result:
         peak_memory_mb=outcome.peak_memory_mb,
         in_use=outcome.in_use,
         integer_convolutions=outcome.integer_convolutions,
+        integer_matrix_products=outcome.integer_matrix_products,
     )

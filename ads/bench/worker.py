@@ -104,11 +104,12 @@ def _measure(job: MeasureJob, progress: Progress) -> Measured:
             model.self_test()  # It comes last, so that a file that fails it still has its figures.
         except SelfTestError as error:
             self_test_failure = str(error)
-    integer_convolutions = None
+    integer_kernels: tuple[int | None, int | None] = (None, None)
     if model.card.variant == "int8" and runtime.has_census(job.settings):
-        integer_convolutions = runtime.count_integer_convolutions(side.file)
+        census = runtime.take_census(side.file)
+        integer_kernels = census.convolutions, census.matrix_products
     return Measured(
-        model.in_use, side.precision.name, load_ms, measurement, memory_mb, integer_convolutions, self_test_failure
+        model.in_use, side.precision.name, load_ms, measurement, memory_mb, *integer_kernels, self_test_failure
     )
 
 

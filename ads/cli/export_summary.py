@@ -78,7 +78,10 @@ def _show_int8(made: "Quantisation", report: "ExportReport", heads: "Heads") -> 
         if rare:
             say(f"    Too few labels to judge: {', '.join(rare)}.", "yellow")
     for runtime, (fp32_ms, int8_ms) in report.int8_latency_ms.items():
-        fused = f"{made.integer_convolutions[runtime]} of {made.convolutions} convolutions run as integers"
+        fused = f"{made.integer_convolutions[runtime]} of {made.convolutions} convolutions"
+        if made.matrix_products:
+            fused += f" and {made.integer_matrix_products[runtime]} of {made.matrix_products} matrix products"
+        fused += f" run as integers, which is {made.integer_share[runtime]:.0%} of the multiplications"
         gains = fp32_ms / int8_ms >= _MIN_GAIN
         speed = f"{fp32_ms / int8_ms:.1f} times as fast as" if gains else "INT8 is no faster than"
         times = f"{int8_ms:.1f} ms against {fp32_ms:.1f}"

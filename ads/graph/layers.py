@@ -6,9 +6,6 @@ from ads.graph.builder import input_of, name_of, tidy
 
 CONVOLUTIONS = ("Conv", "ConvTranspose")
 
-REWRITTEN = "rewritten/"
-"""Starts the name of a convolution whose input or output is no longer that of the network's layer."""
-
 
 def layer_of_weights(weights_name: str) -> str:
     return weights_name.removesuffix(".weight")

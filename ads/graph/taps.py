@@ -11,8 +11,9 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 from onnx_ir.passes import common
 
+from ads.artifact.tensors import REWRITTEN
 from ads.graph.builder import Builder, input_of, serialise, typed
-from ads.graph.layers import CONVOLUTIONS, REWRITTEN, layer_name
+from ads.graph.layers import CONVOLUTIONS, layer_name
 
 SAMPLED_CELLS = np.random.default_rng(0).integers(2**24, size=50_000)
 """Modulo its size, the cells of a flattened tensor that a sample keeps, so that memory does not grow with the frame.

@@ -20,7 +20,6 @@ from ads.runtimes.runtime import Runtime
 from ads.runtimes.source_graph import is_adopted, open_graph, source_input
 from ads.serve.loading import open_model
 from ads.serve.model import Model
-from ads.spec.origin import BALANCED
 from ads.spec.precision import Precision, effective_precision
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ class Side:
     @property
     def has_rescaled_channels(self) -> bool:
         made = self.file.card.quantisation
-        return not self.runs_the_source and made is not None and BALANCED in made.recipe
+        return not self.runs_the_source and made is not None and made.rescales_channels
 
     def open(self) -> Model:
         runtime = replace(self.runtime, variants=VARIANTS) if self.runs_the_source else self.runtime

@@ -15,6 +15,7 @@ from ads.artifact.model_file import ModelFile
 from ads.artifact.tensors import Outputs
 from ads.base.errors import UnavailableError
 from ads.runtimes.adapter import InUse, Settings
+from ads.runtimes.census import Census, IntegerKernel
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class Provider:
 
 
 CPU = Provider("CPUExecutionProvider", {}, "fp32")
+
+_INTEGER_CONVOLUTIONS = ("QLinearConv", "ConvInteger")
+_INTEGER_PRODUCTS = ("QGemm", "QLinearMatMul", "MatMulInteger", "MatMulIntegerToFloat", "DynamicQuantizeMatMul")
 
 
 def session_options(file: ModelFile, threads: int) -> Any:
@@ -39,12 +43,14 @@ def session_options(file: ModelFile, threads: int) -> Any:
     return options
 
 
-def count_integer_convolutions(file: ModelFile) -> int:
+def take_census(file: ModelFile) -> Census:
     options = session_options(file, threads=1)
     with tempfile.TemporaryDirectory(prefix="ads-") as scratch:
         options.optimized_model_filepath = str(Path(scratch) / "optimised.onnx")
         onnxruntime.InferenceSession(file.content, options, [CPU.name], enable_fallback=False)
-        return sum(node.op_type == "QLinearConv" for node in onnx.load(options.optimized_model_filepath).graph.node)
+        nodes = onnx.load(options.optimized_model_filepath).graph.node
+    integer = [node for node in nodes if node.op_type in (*_INTEGER_CONVOLUTIONS, *_INTEGER_PRODUCTS)]
+    return Census([IntegerKernel([node.name], node.op_type in _INTEGER_CONVOLUTIONS) for node in integer])
 
 
 class OnnxRuntime:

@@ -12,6 +12,7 @@ from ads.artifact.model_file import ModelFile
 from ads.artifact.tensors import Outputs
 from ads.base.errors import InputError, UnavailableError
 from ads.runtimes.adapter import InUse, Settings
+from ads.runtimes.census import Census, IntegerKernel
 
 
 @cache
@@ -41,12 +42,16 @@ def compile_onnx(content: bytes, threads: int, device: str = "CPU", precision: s
     return _core().compile_model(_core().read_model(content), device, configuration(device, precision, threads))
 
 
-def count_integer_convolutions(file: ModelFile) -> int:
-    layers = [node.get_rt_info() for node in compile_onnx(file.content, threads=1).get_runtime_model().get_ops()]
-    return sum(
-        layer["layerType"].astype(str) == "Convolution" and layer["runtimePrecision"].astype(str) in ("u8", "i8")
-        for layer in layers
-    )
+def take_census(file: ModelFile) -> Census:
+    kernels = []
+    for node in compile_onnx(file.content, threads=1).get_runtime_model().get_ops():
+        kind, precision, names = (
+            node.get_rt_info()[key].astype(str) for key in ("layerType", "runtimePrecision", "originalLayersNames")
+        )
+        convolves = kind in ("Convolution", "Deconvolution")
+        if precision in ("u8", "i8") and (convolves or kind in ("FullyConnected", "MatMul")):
+            kernels.append(IntegerKernel(names.split(","), convolves))
+    return Census(kernels)
 
 
 class OpenVino:

@@ -22,7 +22,7 @@ _ONNX_RUNTIME = Runtime(
     "ads.runtimes.onnxruntime:OnnxRuntime",
     ("onnxruntime",),
     install_hint("onnxruntime"),
-    census="ads.runtimes.onnxruntime:count_integer_convolutions",
+    census="ads.runtimes.onnxruntime:take_census",
 )
 _OPENVINO = Runtime(
     "openvino",
@@ -30,7 +30,7 @@ _OPENVINO = Runtime(
     ("openvino",),
     install_hint("openvino"),
     options=("device", "precision"),
-    census="ads.runtimes.openvino:count_integer_convolutions",
+    census="ads.runtimes.openvino:take_census",
     devices="ads.runtimes.openvino:devices",
 )
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ads.artifact.model_file import VARIANTS, ModelFile
 from ads.base.errors import InputError, UnavailableError, first_line
 from ads.runtimes.adapter import Adapter, Settings
+from ads.runtimes.census import Census
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Runtime:
     options: tuple[str, ...] = ()
     """The fields of `Settings` that it heeds, besides `threads`."""
     census: str | None = None
-    """Takes a `ModelFile`, and counts the convolutions that the runtime fuses into integer kernels on this CPU."""
+    """Takes a `ModelFile`, and returns the `Census` of the integer kernels that the runtime makes of it on this CPU."""
     devices: str | None = None
     """Lists the names of the devices that it finds."""
 
@@ -68,7 +69,7 @@ class Runtime:
     def has_census(self, settings: Settings) -> bool:
         return self.census is not None and (settings.device or "CPU").upper() == "CPU"
 
-    def count_integer_convolutions(self, file: ModelFile) -> int:
+    def take_census(self, file: ModelFile) -> Census:
         assert self.census is not None
         return pkgutil.resolve_name(self.census)(file)
 

@@ -7,7 +7,8 @@ LUMA_RGB = (0.299, 0.587, 0.114)
 ROUNDING_OFFSET = 0.501
 """Added to pixels that are then cut to uint8. Resizing often gives exact halves, and so all of them go up."""
 BALANCED = "balanced channels"
-"""The step of an INT8 recipe after which the tensors inside the network have other scales than in its source."""
+SMOOTHED = "smoothed channels"
+"""The steps of an INT8 recipe after which the tensors inside the network have other scales than in its source."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,14 @@ class Quantisation:
     float_layers: tuple[str, ...] = ()
     integer_convolutions: dict[str, int] = field(default_factory=dict)
     """By runtime, as counted on the machine that exported the file."""
+    matrix_products: int = 0
+    integer_matrix_products: dict[str, int] = field(default_factory=dict)
+    integer_share: dict[str, float] = field(default_factory=dict)
+    """By runtime, the share of the network's multiplications that it runs as integers."""
+
+    @property
+    def rescales_channels(self) -> bool:
+        return BALANCED in self.recipe or SMOOTHED in self.recipe
 
 
 @dataclass(frozen=True)

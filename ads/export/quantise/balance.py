@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ads.export.quantise.channels import FIXED, Channels
-from ads.export.quantise.operators.layer import WeightedLayer
+from ads.export.quantise.operators.conv import Conv
 from ads.export.quantise.statistics import Summary
 from ads.graph.builder import name_of
 
@@ -21,7 +21,7 @@ _SHARPNESS = 8
 
 
 def balancing_scales(
-    channels: Channels, summaries: Mapping[str, Summary], layers: Sequence[WeightedLayer], strength: float
+    channels: Channels, summaries: Mapping[str, Summary], layers: Sequence[Conv], strength: float
 ) -> NDArray[np.float64]:
     """Return what each channel is to be divided by. A `strength` of 1 serves the activations alone."""
     widths = _activation_widths(channels, summaries)
@@ -78,7 +78,7 @@ def _activation_widths(channels: Channels, summaries: Mapping[str, Summary]) -> 
     return widths
 
 
-def _weight_widths(layer: WeightedLayer) -> NDArray[np.float32]:
+def _weight_widths(layer: Conv) -> NDArray[np.float32]:
     """Return how large the weights of each input channel are, against the others of their output channels."""
     peaks = np.abs(layer.weights).max(axis=2)
     shares = peaks / peaks.max(axis=1, keepdims=True).clip(min=1e-12)

@@ -8,6 +8,8 @@ import onnx_ir as ir
 import torch
 from torch import nn
 
+from ads.base.arguments import option
+from ads.base.errors import InputError, first_line
 from ads.export.from_torch import to_onnx
 from ads.export.quantise.targets import Target
 from ads.export.request import Trainer
@@ -36,10 +38,16 @@ def fine_tune(network: nn.Module, card: Card, target: Target, trainer: Trainer) 
         quantizer = x86.X86InductorQuantizer().set_global(replace(config, weight=weight))
         # It trains on batches, and is exported for one frame.
         batch = ({0: torch.export.Dim("batch")},)
-        graph = torch.export.export(_trainable_copy(network), (example,), dynamic_shapes=batch).module()
-        for name in _classifiers(graph.graph):
-            quantizer.set_module_name_qconfig(name, None)
-        simulated = prepare_qat_pt2e(graph, quantizer)
+        try:
+            graph = torch.export.export(_trainable_copy(network), (example,), dynamic_shapes=batch).module()
+            for name in _classifiers(graph.graph):
+                quantizer.set_module_name_qconfig(name, None)
+            simulated = prepare_qat_pt2e(graph, quantizer)
+        except Exception as error:  # Tracing raises many kinds.
+            raise InputError(
+                f"torchao cannot trace this network for fine-tuning ({first_line(error)}). "
+                f"Leave out {option('qat_minutes')}."
+            ) from error
         trainer(simulated)
         quantised = pt2e.move_exported_model_to_eval(convert_pt2e(simulated.cpu(), fold_quantize=False))
     model = to_onnx(quantised, example[:1])
@@ -59,7 +67,8 @@ def _trainable_copy(network: nn.Module) -> nn.Module:
 
 def _classifiers(graph: torch.fx.Graph) -> list[str]:
     """Name the modules that make the logits. They stay in float, so they are tuned in float."""
-    convolutions = {node for node in graph.nodes if node.op == "call_function" and "conv" in str(node.target)}
+    calls = [node for node in graph.nodes if node.op == "call_function"]
+    convolutions = {node for node in calls if str(node.target).startswith(("aten.conv", "aten.linear"))}
     feeding: set[torch.fx.Node] = set()
     for node in reversed(graph.nodes):
         if node in convolutions or node in feeding:

@@ -1,6 +1,6 @@
 """The last resort: leave in float the fewest and cheapest layers that bring the cost within budget."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Protocol
@@ -37,7 +37,7 @@ def leave_in_float(start: Attempt, calibration: Calibration, max_share: float, t
     If no such layers are enough, return the closest attempt.
     """
     work = {layer.name: layer.multiplications for layer in all_layers(start.network.graph)}
-    shares = {name: work[name] / sum(work.values()) for name in start.plan.weights}
+    shares = {name: work[name] / sum(work.values()) for name in start.plan.integer_layers}
     affordable = [name for name in shares if shares[name] <= max_share]
     if not affordable:
         return start
@@ -48,7 +48,7 @@ def leave_in_float(start: Attempt, calibration: Calibration, max_share: float, t
     ranked = ranked[: len(shares) - 1]  # A graph with no integer layer is no INT8 graph.
 
     def attempt(names: Sequence[str]) -> Attempt:
-        plan = _only(start.plan, shares.keys() - set(names))
+        plan = start.plan.only(shares.keys() - set(names))
         noun = "layer" if len(names) == 1 else "layers"
         stage = f"{len(names)} more {noun} in float"
         return trial(start.network, replace(plan, steps=(*plan.steps, stage)), stage, 1.0)
@@ -91,10 +91,6 @@ def layer_errors(calibration: Calibration, plan: Plan, names: Sequence[str]) -> 
     """Measure how far the class probabilities move when one layer alone is quantised. All classes count alike."""
     distance = Distance(calibration.network, calibration.card, calibration.frames.spread(_RANKING_FRAMES))
     return {
-        name: distance(apply_plan(calibration.network, _only(plan, [name])))
+        name: distance(apply_plan(calibration.network, plan.only([name])))
         for name in tracked(names, "Ranking layers", calibration.progress)
     }
-
-
-def _only(plan: Plan, names: Collection[str]) -> Plan:
-    return replace(plan, weights={name: weights for name, weights in plan.weights.items() if name in names})

@@ -4,15 +4,22 @@ from collections.abc import Collection, Iterable
 
 import onnx_ir as ir
 
+from ads.export.quantise.operators.attention import Attention
 from ads.export.quantise.operators.conv import Conv
 from ads.export.quantise.operators.conv_transpose import ConvTranspose
-from ads.export.quantise.operators.layer import Layer, WeightedLayer
+from ads.export.quantise.operators.gemm import Gemm
+from ads.export.quantise.operators.layer import Layer
+from ads.export.quantise.operators.matmul import MatMul
 from ads.graph.builder import input_of, made_by, producer_of, upstream_of
 from ads.graph.rewrites.unpooling import UNPOOL
 
-OPERATORS: tuple[type[Layer], ...] = (Conv, ConvTranspose)
+OPERATORS: tuple[type[Layer], ...] = (Conv, ConvTranspose, Gemm, MatMul, Attention)
+"""A node is the first of these that matches it."""
 
-_COPY_VALUES = ("MaxPool", UNPOOL)
+RESHAPES = ("Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "DepthToSpace")
+
+# Without VNNI, attention is slower as integers than in float. So it stays in float unless it is much of the work.
+_MAX_FLOAT_ATTENTION = 0.125
 
 
 def layer_of(node: ir.Node) -> Layer | None:
@@ -20,38 +27,56 @@ def layer_of(node: ir.Node) -> Layer | None:
 
 
 def all_layers(graph: ir.Graph) -> list[Layer]:
-    return [layer for layer in map(layer_of, graph) if layer is not None]
+    """Return the layers that run for each frame. One that reads only constants is worked out when the file loads."""
+    varying: set[ir.Value | None] = set(graph.inputs)
+    layers = []
+    for node in graph:
+        if not varying.isdisjoint(node.inputs):
+            varying.update(node.outputs)
+            layers.append(layer_of(node))
+    return [layer for layer in layers if layer is not None]
 
 
-def weighted(layers: Iterable[Layer]) -> list[WeightedLayer]:
-    return [layer for layer in layers if isinstance(layer, WeightedLayer)]
+def convolutions(layers: Iterable[Layer]) -> list[Conv]:
+    """In a prepared network, these are all the quantisable layers that have weights."""
+    return [layer for layer in layers if isinstance(layer, Conv)]
 
 
 def quantisable_layers(graph: ir.Graph) -> list[Layer]:
-    """Return every layer that can be integer, but those that make logits. Rounding those would make ties."""
+    """Return every layer that can be integer, but those that make logits or boxes. Rounding those would make ties."""
     layers = all_layers(graph)
-    classifiers = {node for logits in graph.outputs for node in _last_layers(graph, layers, logits)}
-    return [layer for layer in layers if layer.can_be_integer and layer.node not in classifiers]
+    in_float = {node for logits in graph.outputs for node in _last_layers(graph, layers, logits)}
+    attention = [layer for layer in layers if isinstance(layer, Attention)]
+    if _work(attention) <= _MAX_FLOAT_ATTENTION * _work(layers):
+        in_float.update(layer.node for layer in attention)
+    return [layer for layer in layers if layer.can_be_integer and layer.node not in in_float]
+
+
+def _work(layers: Iterable[Layer]) -> int:
+    return sum(layer.multiplications for layer in layers)
 
 
 def _last_layers(graph: ir.Graph, layers: Collection[Layer], logits: ir.Value) -> set[ir.Node]:
-    """Return those that lead to one head's logits, and to no other layer of that head."""
+    """Return those that lead to one head's logits, and to no learnt layer of that head."""
     leading = upstream_of(graph, lambda node: node is logits.producer()) | {producer_of(logits)}
-    nodes = {layer.node for layer in layers if layer.node in leading}
-    return nodes - upstream_of(graph, lambda node: node in nodes)
+    learnt = {layer.node for layer in layers if layer.node in leading and layer.is_learnt}
+    return {layer.node for layer in layers if layer.node in leading} - upstream_of(graph, lambda node: node in learnt)
 
 
 def scale_owner(value: ir.Value) -> ir.Value:
-    """Return the tensor whose scale `value` shares. Pooling and unpooling only copy values, so they keep the scale."""
-    while copier := made_by(value, *_COPY_VALUES):
+    """Return the tensor whose scale `value` shares. Reshaping, pooling and unpooling only copy values."""
+    while copier := made_by(value, *RESHAPES, "MaxPool", UNPOOL):
         value = input_of(copier)
     return value
 
 
 def integer_tensors(graph: ir.Graph, layers: Collection[Layer], inputs_only: bool = False) -> list[ir.Value]:
-    """Return the tensors that must be quantised for `layers` to run in integers, in the graph's order."""
-    tensors: set[ir.Value | None] = {value for layer in layers for value in layer.inputs}
+    """Return the tensors that must be quantised for `layers` to run in integers, in the graph's order.
+
+    ONNX Runtime fuses a convolution only if its output is quantised too, also before an Add or a Resize.
+    """
+    tensors = {value for layer in layers for value in layer.inputs}
     if not inputs_only:
-        tensors |= {layer.integer_output for layer in layers}
+        tensors |= {layer.output for layer in convolutions(layers)}
     node_outputs = [output for node in graph for output in node.outputs]
     return [value for value in (*graph.inputs, *node_outputs) if value in tensors]

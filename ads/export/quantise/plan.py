@@ -1,7 +1,7 @@
 """All the choices that make one INT8 graph of a float one."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from ads.export.quantise.targets import Target
 
 Range = tuple[float, float]
+Quantiser = tuple[np.float32, np.int8 | np.uint8]
+"""A scale and a zero point."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +36,20 @@ class Plan:
     """By the layer's name. If given, the bias makes up for the mean error of the rounded weights."""
     steps: tuple[str, ...] = ()
     """How the plan was arrived at, for the card."""
+    attention: frozenset[str] = frozenset()
+    """The names of the products of two activations that are integer."""
+
+    @property
+    def integer_layers(self) -> list[str]:
+        return [*self.weights, *sorted(self.attention)]
+
+    def only(self, names: Collection[str]) -> "Plan":
+        """Return this plan with all other layers in float."""
+        weights = {name: each for name, each in self.weights.items() if name in names}
+        return replace(self, weights=weights, attention=self.attention.intersection(names))
 
 
-def scale_and_zero(limits: Range, symmetric: bool) -> tuple[np.float32, np.int8 | np.uint8]:
+def scale_and_zero(limits: Range, symmetric: bool) -> Quantiser:
     """Return the scale and zero point that cover `limits`. Zero is exact, since padding and unpooling write it."""
     low = min(limits[0], 0.0)
     high = max(limits[1], 1e-5)

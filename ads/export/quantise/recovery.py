@@ -8,20 +8,23 @@ import onnx_ir as ir
 from ads.base.progress import tracked
 from ads.export.quantise.balance import balancing_scales
 from ads.export.quantise.channels import Channels, find_channels
-from ads.export.quantise.layers import scale_owner, weighted
+from ads.export.quantise.layers import convolutions, scale_owner
+from ads.export.quantise.operators.attention import Attention
 from ads.export.quantise.plan import Plan, Range, scale_and_zero
 from ads.export.quantise.qdq import apply_plan
 from ads.export.quantise.rounding import channel_scales, round_to_nearest, round_with_feedback
+from ads.export.quantise.smoothing import with_factors
 from ads.export.quantise.statistics import Calibration, Summary
 from ads.export.quantise.targets import Target
 from ads.graph.builder import name_of
-from ads.spec.origin import BALANCED
+from ads.spec.origin import BALANCED, SMOOTHED
 
 _NEGLIGIBLE = 1e-5
 _STRENGTHS = (0.5, 0.75)
 _CLIPPED = 1e-4
-# On scenes unlike these frames, more is clipped. So clipping is kept only if it leaves this share of the distance.
-_MUST_LEAVE = {"clipped ranges": 0.6}
+# Two steps are kept only if they leave less than this share of the distance. Factors take time, and on scenes unlike
+# these frames, more is clipped.
+_MUST_LEAVE = {SMOOTHED: 0.8, "clipped ranges": 0.6}
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ def recover(
     steps: dict[str, Callable[[_Candidate], list[_Candidate]]] = {
         "bias correction": lambda best: [_with_corrected_bias(best)],
         BALANCED: lambda best: [_balanced(best, channels, strength) for strength in _STRENGTHS],
+        SMOOTHED: lambda best: _smoothed(best, start, channels),
         "error-feedback rounding": lambda best: [_with_feedback(best)],
         "full ranges": lambda best: [_with_ranges(best, _full_ranges(best.summaries))],
         "clipped ranges": lambda best: [
@@ -82,11 +86,12 @@ def _rounded_to_nearest(
     """A tensor that `ranges` lacks gets its full range."""
     ranges = {name: ranges.get(name, full) for name, full in _full_ranges(summaries).items()}
     weights = {}
-    for layer in weighted(calibration.layers):
+    for layer in convolutions(calibration.layers):
         input_scale, _ = scale_and_zero(ranges[name_of(scale_owner(layer.input))], target.symmetric)
         scales = channel_scales(layer.weights, layer.bias, float(input_scale), target.weight_limit)
         weights[layer.name] = round_to_nearest(layer.weights, scales, target.weight_limit)
-    return _Candidate(calibration, summaries, Plan(target, ranges, weights, steps=steps))
+    attention = frozenset(layer.name for layer in calibration.layers if isinstance(layer, Attention))
+    return _Candidate(calibration, summaries, Plan(target, ranges, weights, steps=steps, attention=attention))
 
 
 def _with_ranges(candidate: _Candidate, ranges: Mapping[str, Range]) -> _Candidate:
@@ -95,8 +100,8 @@ def _with_ranges(candidate: _Candidate, ranges: Mapping[str, Range]) -> _Candida
 
 def _with_corrected_bias(candidate: _Candidate) -> _Candidate:
     means = {
-        layer.name: candidate.summaries[name_of(layer.input)].channel_means(layer.channel_axis)
-        for layer in weighted(candidate.calibration.layers)
+        layer.name: candidate.summaries[name_of(layer.input)].channel_means
+        for layer in convolutions(candidate.calibration.layers)
     }
     return replace(candidate, plan=replace(candidate.plan, input_means=means))
 
@@ -105,7 +110,7 @@ def _balanced(candidate: _Candidate, channels: Channels, strength: float) -> _Ca
     """The calibrator's range no longer holds for a tensor whose channels are rescaled, so that gets its full one."""
     calibration = candidate.calibration
     plan = candidate.plan
-    scales = balancing_scales(channels, candidate.summaries, weighted(calibration.layers), strength)
+    scales = balancing_scales(channels, candidate.summaries, convolutions(calibration.layers), strength)
     summaries = dict(candidate.summaries)
     ranges = dict(plan.ranges)
     for name in summaries.keys() & channels.ids.keys():
@@ -118,12 +123,24 @@ def _balanced(candidate: _Candidate, channels: Channels, strength: float) -> _Ca
     return _with_corrected_bias(balanced) if plan.input_means else balanced
 
 
+def _smoothed(best: _Candidate, start: _Candidate, channels: Channels) -> list[_Candidate]:
+    """Balance anew from `start`, with factors where nothing else can absorb a scale."""
+    found = with_factors(start.calibration.network, channels, start.summaries)
+    if found is None:
+        return []
+    network, summaries = found
+    calibration = replace(start.calibration, network=network)
+    plan = replace(best.plan, ranges=_full_ranges(summaries))
+    freed = find_channels(network.graph)
+    return [_balanced(_Candidate(calibration, summaries, plan), freed, strength) for strength in _STRENGTHS]
+
+
 def _with_feedback(candidate: _Candidate) -> _Candidate:
     calibration = candidate.calibration
     plan = candidate.plan
     covariances = calibration.covariances()
     rounded = {}
-    for layer in tracked(weighted(calibration.layers), "Rounding weights", calibration.progress):
+    for layer in tracked(convolutions(calibration.layers), "Rounding weights", calibration.progress):
         scales = plan.weights[layer.name].scales
         covariance = covariances.pop(layer.name)
         rounded[layer.name] = round_with_feedback(layer.weights, scales, plan.target.weight_limit, covariance)

@@ -18,8 +18,10 @@ from ads.export.judge import Judge, Verdict, float_answers, waived_or_raise, wit
 from ads.export.quantise.budgets import budgets_for
 from ads.export.quantise.distance import Distance
 from ads.export.quantise.float_layers import Attempt, Trial, leave_in_float
+from ads.export.quantise.integer_share import integer_share
 from ads.export.quantise.layers import all_layers
 from ads.export.quantise.plan import Plan
+from ads.export.quantise.prepare import prepared
 from ads.export.quantise.qdq import apply_plan
 from ads.export.quantise.recovery import recover
 from ads.export.quantise.statistics import Calibration
@@ -30,6 +32,7 @@ from ads.heads.registry import heads_of
 from ads.measure.head_checks import check_frame_count
 from ads.runtimes.saturation import exact_runtimes
 from ads.spec.card import Card
+from ads.spec.kinds import MASK_KIND
 from ads.spec.origin import Quantisation, QuantisedHead
 
 _MAX_VALIDATION_FRAMES = 500
@@ -64,7 +67,10 @@ class Quantiser:
         self._calibration = training.spread(request.calibration_frames or CALIBRATION_FRAMES)
         self._validation = data.to_decide().spread(_MAX_VALIDATION_FRAMES)
         waived_or_raise(check_frame_count(len(self._validation)), request.waive, request.folder / "int8.onnx")
-        self._trainer = make_trainer(source.card, training.frames_of(next(iter(self._heads)))) if make_trainer else None
+        labelled = training.frames_of(next(iter(self._heads)))
+        self._trainer = make_trainer(source.card, labelled) if make_trainer else None
+        is_one_mask = [head.kind for head in source.card.heads.values()] == [MASK_KIND]
+        self._could_fine_tune = source.can_fine_tune and is_one_mask and labelled is not None
 
     def quantise(self, fp32: ModelFile, progress: Progress, on_attempt: OnAttempt | None) -> ModelFile:
         path = fp32.path.with_name("int8.onnx")
@@ -89,6 +95,7 @@ class Quantiser:
             strays = judge.strays(file, best.verdict)
 
         layers = all_layers(best.network.graph)
+        censuses = {runtime.name: runtime.take_census(file) for runtime in runtimes}
         heads = {name: replace(head, stray=strays.get(name)) for name, head in record.heads.items()}
         for name, cost in best.verdict.costs.items():
             heads[name] = replace(heads[name], drop=cost.overall, class_drop=cost.classes)
@@ -96,9 +103,12 @@ class Quantiser:
             record,
             heads=heads,
             recipe=best.plan.steps,
-            convolutions=len(layers),
-            float_layers=tuple(layer.name for layer in layers if layer.name not in best.plan.weights),
-            integer_convolutions={runtime.name: runtime.count_integer_convolutions(file) for runtime in runtimes},
+            convolutions=sum(layer.is_convolution for layer in layers),
+            matrix_products=sum(not layer.is_convolution for layer in layers),
+            float_layers=tuple(layer.title for layer in layers if layer.name not in best.plan.integer_layers),
+            integer_convolutions={name: census.convolutions for name, census in censuses.items()},
+            integer_matrix_products={name: census.matrix_products for name, census in censuses.items()},
+            integer_share={name: integer_share(file, layers, census) for name, census in censuses.items()},
         )
         return assemble(quantised, with_waived(replace(card, quantisation=record), judge.waived), path)
 
@@ -107,9 +117,12 @@ class Quantiser:
         distance = Distance(self._source.graph, card, self._validation.spread(_DISTANCE_FRAMES))
 
         def recovered(start: Calibrated) -> Attempt:
-            calibration = Calibration(start.network, card, self._calibration, progress)
+            calibration = Calibration(prepared(start.network), card, self._calibration, progress)
             if not calibration.layers:
-                raise InputError(f"This network has no convolution to quantise. Export it without {option('int8')}.")
+                raise InputError(
+                    "This network has no layer to quantise, but for those that make its logits. "
+                    f"Export it without {option('int8')}."
+                )
             network, plan = recover(calibration, start.ranges, self._target, start.origin, distance)
             return trial(network, plan, start.origin)
 
@@ -152,17 +165,31 @@ class Quantiser:
             parts.append(head.about(words))
         return "; ".join(parts) + self._why_missed(verdict)
 
+    def _is_over_budget(self, verdict: Verdict) -> bool:
+        return any(cost.share_of(self._budgets[name]) > 1 for name, cost in verdict.costs.items())
+
     def _why_missed(self, verdict: Verdict) -> str:
-        if any(cost.share_of(self._budgets[name]) > 1 for name, cost in verdict.costs.items()):
+        if self._is_over_budget(verdict):
             return ", over budget"
         return f", but {verdict.misses[0]}" if verdict.misses else ""
 
     def _require_within_budget(self, verdict: Verdict, path: Path) -> None:
         if verdict.misses:
-            limits = {option(head.accuracy_type.metric.drop_option) for head in self._heads.values()}
             raise CheckFailedError(
                 f"{path} was not written. At best, on {verdict.runtime}, {'; '.join(verdict.misses)}. "
-                f"Try {'more ' if self._trainer else ''}{option('qat_minutes')} "
-                f"or a higher {option('max_float_share')}, "
-                f"or raise {', '.join(sorted(limits))} or {option('max_class_drop')}."
+                f"Try {self._remedies(verdict)}."
             )
+
+    def _remedies(self, verdict: Verdict) -> str:
+        """Name only what this source allows, and what bears on the miss. Fine-tuning does nothing for parity."""
+        drops = sorted({option(head.accuracy_type.metric.drop_option) for head in self._heads.values()})
+        remedies = []
+        if self._is_over_budget(verdict) and self._could_fine_tune:
+            remedies.append(f"{'more ' if self._trainer else ''}{option('qat_minutes')}")
+        if self._max_float_share < 1:
+            remedies.append(f"a higher {option('max_float_share')}")
+        if self._is_over_budget(verdict):
+            remedies.append(f"a higher {' or '.join([*drops, option('max_class_drop')])}")
+        else:
+            remedies.append(f"a higher {' or '.join(drops)}, which widens the limits of parity too")
+        return ", or ".join(remedies)

@@ -15,7 +15,8 @@ from ads.base.errors import NonFiniteError
 from ads.base.progress import Progress, tracked
 from ads.datasets.dataset import Frames
 from ads.export.probe import probe
-from ads.export.quantise.layers import integer_tensors, quantisable_layers, scale_owner, weighted
+from ads.export.quantise.flat_ends import useful_range
+from ads.export.quantise.layers import convolutions, integer_tensors, quantisable_layers, scale_owner
 from ads.export.quantise.operators.layer import Layer
 from ads.export.quantise.plan import Range
 from ads.graph.builder import name_of, shape_of
@@ -38,8 +39,12 @@ class Summary:
     def range(self) -> Range:
         return min(float(self.low.min()), 0.0), max(float(self.high.max()), 0.0)
 
-    def channel_means(self, axis: int) -> NDArray[np.float64]:
-        return np.moveaxis(self.mean, axis, 0).reshape(self.mean.shape[axis], -1).mean(axis=1)
+    @property
+    def channel_means(self) -> NDArray[np.float64]:
+        return self.mean.mean(axis=(0, 2, 3))
+
+    def within(self, limits: Range) -> "Summary":
+        return Summary(self.low.clip(*limits), self.high.clip(*limits), self.mean)
 
     def divided_by(self, scales: NDArray[np.float64]) -> "Summary":
         return Summary(self.low / scales, self.high / scales, self.mean / scales)
@@ -59,7 +64,7 @@ class Calibration:
     def summaries(self, channel_ids: Mapping[str, NDArray[Any]]) -> dict[str, Summary]:
         """Summarise each tensor that is quantised or owns a scale.
 
-        Its channels lie along the axes on which its `channel_ids` differ, and that on which a layer reads them.
+        Its channels lie along the axes on which its `channel_ids` differ, and along axis 1 next to a convolution.
         """
         layers = self.layers
         tensors = integer_tensors(self.network.graph, layers)
@@ -67,8 +72,8 @@ class Calibration:
         pooled_axes = {name: set(range(rank)) for name, rank in ranks.items()}
         for name in ranks.keys() & channel_ids.keys():
             pooled_axes[name] -= {axis for axis, length in enumerate(channel_ids[name].shape) if length > 1}
-        for layer in weighted(layers):
-            pooled_axes[name_of(layer.input)].discard(layer.channel_axis % ranks[name_of(layer.input)])
+        for value in integer_tensors(self.network.graph, convolutions(layers)):
+            pooled_axes[name_of(value)].discard(1)
         found: dict[str, Summary] = {}
         for frame in self._run(list(ranks), "Measuring ranges"):
             for name, tensor in frame.items():
@@ -80,6 +85,9 @@ class Calibration:
                 mean = tensor.mean(axes, keepdims=True).astype(np.float64) / len(self.frames)
                 seen = found.get(name, Summary(low, high, np.zeros(())))
                 found[name] = Summary(np.minimum(seen.low, low), np.maximum(seen.high, high), seen.mean + mean)
+        for layer in convolutions(layers):
+            name = name_of(layer.output)
+            found[name] = found[name].within(useful_range(layer.output))
         return found
 
     def clipped_ranges(self, extremes: Mapping[str, Range], outside: float) -> dict[str, Range]:
@@ -100,7 +108,7 @@ class Calibration:
         """Return the covariance of a random sample of each layer's input patches, as groups x taps x taps."""
         rng = np.random.default_rng(0)
         per_frame = math.ceil(_PATCHES_PER_LAYER / len(self.frames))
-        moments = {layer: _Moments() for layer in weighted(self.layers)}
+        moments = {layer: _Moments() for layer in convolutions(self.layers)}
         for tensors in self._run([name_of(layer.input) for layer in moments], "Measuring correlations"):
             for layer, tally in moments.items():
                 tally.add(layer.patches(tensors[name_of(layer.input)], per_frame, rng))

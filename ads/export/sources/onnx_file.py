@@ -14,22 +14,17 @@ from ads.artifact.model_file import GRAPH_NAME, ModelFile, parse_onnx
 from ads.base import files
 from ads.base.arguments import option
 from ads.base.errors import InputError, first_line
-from ads.base.progress import Progress
 from ads.datasets.dataset import Frames
-from ads.export.quantise import onnx_runtime
-from ads.export.quantise.targets import Target
 from ads.export.request import Request
 from ads.export.sources import metadata
 from ads.export.sources.described import DESCRIBING_OPTIONS, Described, describe
 from ads.export.sources.normalise import to_bare_network
 from ads.export.sources.onnx_ends import fill_pixel_mask, input_of, with_scores_exposed
-from ads.export.sources.source import Calibrated, Source
+from ads.export.sources.source import Source
 from ads.export.sources.trial_run import try_out
-from ads.graph.layers import name_layers
 from ads.heads.head import Head
 from ads.heads.parity import Parity
 from ads.heads.registry import Heads, heads_of
-from ads.runtimes import registry
 from ads.runtimes.adapter import Settings
 from ads.runtimes.source_graph import SourceGraph, as_own_input, open_graph
 from ads.serve.model import Model
@@ -58,8 +53,6 @@ def recognises(request: Request) -> bool:
 def open_source(request: Request) -> Source:
     if request.qat_minutes is not None:
         raise InputError(f"Fine-tuning needs the PyTorch model. Leave out {option('qat_minutes')}.")
-    if request.int8:
-        registry.find("onnxruntime").require()  # It calibrates.
     path = Path(request.source)
     proto = _read(path)
     own, height, width = input_of(proto, path)
@@ -137,13 +130,6 @@ class OnnxSource(Source):
     def explain_mismatch(self, head: Head, parity: Parity, frames: Frames) -> str:
         return (
             f"If near-ties explain that, check on real frames with {option('data')}, or set {option('min_agreement')}."
-        )
-
-    def calibrate(self, frames: Frames, target: Target, progress: Progress) -> Calibrated:
-        network = self.graph.clone()
-        name_layers(network)
-        return Calibrated(
-            network, onnx_runtime.ranges(network, self.card.input, frames, progress), "ONNX Runtime's ranges"
         )
 
 

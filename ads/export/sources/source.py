@@ -20,7 +20,7 @@ from ads.spec.card import Card
 
 @dataclass(frozen=True)
 class Calibrated:
-    """A bare network in float, with the range that each of its tensors is quantised to."""
+    """A bare network in float, with the ranges that a calibrator chose. Other tensors get their full range."""
 
     network: ir.Model
     ranges: Mapping[str, Range]
@@ -34,6 +34,7 @@ class Source(ABC):
     """What the files are said to be checked against."""
     translator: str
     """The package that makes its graph."""
+    can_fine_tune = False
     is_quantised = False
     """Another tool has made it an INT8 graph."""
 
@@ -62,8 +63,9 @@ class Source(ABC):
     def explain_mismatch(self, head: Head, parity: Parity, frames: Frames) -> str:
         """Name the likely cause, and the fix."""
 
-    @abstractmethod
-    def calibrate(self, frames: Frames, target: Target, progress: Progress) -> Calibrated: ...
+    def calibrate(self, frames: Frames, target: Target, progress: Progress) -> Calibrated:
+        """A source with no calibrator of its own leaves all ranges to be measured on its graph."""
+        return Calibrated(self.graph, {}, "the ONNX graph's ranges")
 
     def fine_tune(self, target: Target, trainer: Trainer) -> Calibrated | None:
         """Return None if this source cannot be trained. Such a source refuses the request when it is opened."""

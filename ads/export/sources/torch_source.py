@@ -20,6 +20,7 @@ from ads.datasets.dataset import Frames
 from ads.export.from_torch import to_onnx
 from ads.export.quantise import fine_tuning, neural_compressor
 from ads.export.quantise.lift import lift_quantisers
+from ads.export.quantise.prepare import with_input_ranges
 from ads.export.quantise.targets import Target
 from ads.export.request import Trainer
 from ads.export.sources.source import Calibrated, Source
@@ -50,6 +51,7 @@ class TorchSource(Source):
 
     title = "PyTorch"
     translator = "torch"
+    can_fine_tune = True
 
     def __init__(
         self,
@@ -136,8 +138,10 @@ class TorchSource(Source):
         )
 
     def calibrate(self, frames: Frames, target: Target, progress: Progress) -> Calibrated:
-        model = neural_compressor.calibrate(self._network, self.card, frames, target, progress)
-        return Calibrated(model, lift_quantisers(model), "Neural Compressor's ranges")
+        by_layer = neural_compressor.calibrate(self._network, self.card, frames, target, progress)
+        if by_layer is None:
+            return Calibrated(self.graph, {}, "the ONNX graph's ranges (Neural Compressor cannot trace this network)")
+        return Calibrated(*with_input_ranges(self.graph, by_layer), "Neural Compressor's ranges")
 
     def fine_tune(self, target: Target, trainer: Trainer) -> Calibrated:
         model = fine_tuning.fine_tune(self._network, self.card, target, trainer)

@@ -7,8 +7,8 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
+from ads.artifact.tensors import REWRITTEN
 from ads.graph.builder import Builder, array_of, constant_of, input_of, made_by, producer_of, replace, shape_of
-from ads.graph.layers import REWRITTEN
 
 
 def forms(graph: ir.Graph) -> list[str]:

@@ -12,7 +12,9 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+import torch
 from sklearn.metrics import jaccard_score
+from torch import nn
 
 import ads
 from ads.artifact.model_file import ModelFile
@@ -36,7 +38,7 @@ def test_the_file_is_small_and_all_but_the_classifier_runs_as_integers(quantised
     made = ModelFile.read(folder / "int8.onnx").card.quantisation
     assert (made.convolutions, made.float_layers) == (8, ("classifier",))
     assert made.integer_convolutions == {"onnxruntime": 7, "openvino": 7}
-    assert "openvino: 7 of 8 convolutions run as integers" in output
+    assert "openvino: 7 of 8 convolutions run as integers, which is" in output
     assert graph_size(folder / "int8.onnx") < graph_size(folder / "fp32.onnx") / 2.5
     assert b'.py"' not in (folder / "int8.onnx").read_bytes()
 
@@ -99,6 +101,7 @@ def test_a_missed_budget_names_the_classes_and_leaves_no_int8_file(quantised, tr
     arguments = ("--int8", "--max-float-share", 0, "--calibration-frames", 4)
     result = ads_command("export", trained, "--data", scenes, *arguments, "-o", folder, code=1)
     assert "int8.onnx was not written" in result.stderr and "road IoU drops by" in result.stderr
+    assert "Try --qat-minutes, or" in result.stderr
     assert {path.name for path in folder.glob("*.onnx*")} == {"fp32.onnx", "fp16.onnx", "int8.onnx.stale"}
 
 
@@ -176,3 +179,34 @@ def test_without_vnni_openvino_is_right_on_the_default_file_and_refuses_full_wei
 
     assert float(run(quantised[0] / "int8.onnx").split("agreement")[1]) > 0.9
     assert "does not sum exactly on this processor" in run(full_weights[0])
+
+
+class PaddedTheSame(nn.Sequential):
+    def __init__(self):
+        torch.manual_seed(0)
+        super().__init__(nn.Conv2d(3, 8, 3, padding="same"), nn.BatchNorm2d(8), nn.ReLU(), nn.Conv2d(8, 3, 1))
+
+
+def export_own(source, scenes, folder, **options):
+    described = {"labels": ["a", "b", "c"], "size": (96, 64), "channels": "rgb", "mean": [0.5] * 3, "std": [0.05] * 3}
+    return ads.export_model(source, folder, data=scenes / "train", int8=True, **described, **options)
+
+
+@pytest.mark.slow
+def test_a_module_that_neural_compressor_cannot_trace_is_calibrated_on_its_graph(scenes, tmp_path):
+    paths = export_own(PaddedTheSame(), scenes, tmp_path, max_miou_drop=50, max_class_drop=90, waive="enough_frames")
+    made = ModelFile.read(paths["int8"]).card.quantisation
+    assert "Neural Compressor cannot trace" in made.recipe[0] and set(made.integer_convolutions.values()) == {1}
+
+
+@pytest.mark.slow
+def test_the_advice_for_an_onnx_file_leaves_out_fine_tuning_and_works(scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr("ads.export.quantise.targets.Target.weight_limit", 1)
+    monkeypatch.setattr(recovery, "_NEGLIGIBLE", float("inf"))
+    source = tmp_path / "own.onnx"
+    torch.onnx.export(PaddedTheSame().eval(), (torch.zeros(1, 3, 64, 96),), source, verbose=False)
+    with pytest.raises(ads.CheckFailedError, match=r"a higher .*max_miou_drop") as refusal:
+        export_own(source, scenes, tmp_path / "out", waive="enough_frames")
+    assert "qat_minutes" not in str(refusal.value)
+    loose = {"max_miou_drop": 100, "max_class_drop": 100, "waive": "enough_frames"}
+    assert export_own(source, scenes, tmp_path / "out", **loose)["int8"].exists()

@@ -13,13 +13,14 @@ from ads.base.progress import silent
 from ads.datasets.dataset import Sample
 from ads.datasets.synthetic import Scenes
 from ads.export.assemble import assemble
+from ads.export.from_torch import to_onnx
 from ads.export.judge import Verdict
 from ads.export.probe import probe, probe_logits
 from ads.export.quantise import recovery
 from ads.export.quantise.float_layers import Attempt, layer_errors, leave_in_float
-from ads.export.quantise.lift import lift_quantisers
 from ads.export.quantise.neural_compressor import calibrate
 from ads.export.quantise.plan import Plan
+from ads.export.quantise.prepare import prepared, with_input_ranges
 from ads.export.quantise.qdq import apply_plan
 from ads.export.quantise.recovery import recover
 from ads.export.quantise.rounding import channel_scales, round_to_nearest, round_with_feedback
@@ -62,9 +63,10 @@ def network():
 
 
 @pytest.fixture(scope="module")
-def lifted(network):
-    graph = calibrate(network, CARD, FRAMES, TARGETS["x86"], silent)
-    return Calibration(graph, CARD, FRAMES, silent), lift_quantisers(graph)
+def calibrated(network):
+    by_layer = calibrate(network, CARD, FRAMES, TARGETS["x86"], silent)
+    graph, ranges = with_input_ranges(to_onnx(network, PIXELS[:1]), by_layer)
+    return Calibration(prepared(graph), CARD, FRAMES, silent), ranges
 
 
 def scripted(share_of_plan):
@@ -73,36 +75,36 @@ def scripted(share_of_plan):
     )
 
 
-def first_plan(lifted, target="x86"):
-    return recover(*lifted, TARGETS[target], "start", lambda graph: 0)[1]
+def first_plan(calibrated, target="x86"):
+    return recover(*calibrated, TARGETS[target], "start", lambda graph: 0)[1]
 
 
-def error(lifted, network, plan):
+def error(calibrated, network, plan):
     logits = np.concatenate(
-        [heads["mask"] for heads in probe_logits(apply_plan(lifted[0].network, plan), CARD, FRAMES)]
+        [heads["mask"] for heads in probe_logits(apply_plan(calibrated[0].network, plan), CARD, FRAMES)]
     )
     exact = network(PIXELS).detach().numpy()
     return np.linalg.norm(logits - exact) / np.linalg.norm(exact)
 
 
-def test_lifting_leaves_the_float_network_and_neural_compressors_ranges(lifted, network):
-    calibration, ranges = lifted
-    assert error(lifted, network, Plan(TARGETS["x86"], {}, {})) < 1e-5
+def test_the_first_plan_has_the_float_network_and_neural_compressors_ranges(calibrated, network):
+    calibration, ranges = calibrated
+    assert error(calibrated, network, Plan(TARGETS["x86"], {}, {})) < 1e-5
     assert [layer.name for layer in calibration.layers] == ["stem.0", "wide", "back", "depthwise", "join"]
     pixels = name_of(calibration.network.graph.inputs[0])
     assert ranges[pixels] == pytest.approx((PIXELS.min().item(), PIXELS.max().item()), rel=0.2)
-    assert first_plan(lifted).ranges[pixels] == ranges[pixels]
+    assert first_plan(calibrated).ranges[pixels] == ranges[pixels]
 
 
 @pytest.mark.parametrize("runtime", ONNX_RUNTIMES)
 @pytest.mark.parametrize("in_float", [(), ("wide",), ("stem.0", "back")], ids=str)
-def test_exactly_the_planned_layers_run_as_integers_and_equal_the_simulation(lifted, network, runtime, in_float):
+def test_exactly_the_planned_layers_run_as_integers_and_equal_the_simulation(calibrated, network, runtime, in_float):
     import onnxruntime
 
-    plan = first_plan(lifted)
+    plan = first_plan(calibrated)
     plan = replace(plan, weights={name: each for name, each in plan.weights.items() if name not in in_float})
-    graph = apply_plan(lifted[0].network, plan)
-    assert find(runtime).count_integer_convolutions(assemble(graph, CARD, Path("m"))) == 5 - len(in_float)
+    graph = apply_plan(calibrated[0].network, plan)
+    assert find(runtime).take_census(assemble(graph, CARD, Path("m"))).convolutions == 5 - len(in_float)
 
     content, options = ir.to_proto(graph).SerializeToString(), onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -113,9 +115,9 @@ def test_exactly_the_planned_layers_run_as_integers_and_equal_the_simulation(lif
 
 
 @pytest.mark.parametrize(("target", "limit"), [("x86", 63), ("vnni", 127), ("arm", 127), ("tensorrt", 127)])
-def test_each_target_has_its_form(lifted, network, target, limit):
-    plan = first_plan(lifted, target)
-    graph = apply_plan(lifted[0].network, plan).graph
+def test_each_target_has_its_form(calibrated, network, target, limit):
+    plan = first_plan(calibrated, target)
+    graph = apply_plan(calibrated[0].network, plan).graph
     zeros = [array_of(node.inputs[2]) for node in graph if node.op_type == "QuantizeLinear"]
     for node in graph:
         if node.name in plan.weights:
@@ -126,21 +128,22 @@ def test_each_target_has_its_form(lifted, network, target, limit):
     assert any(zeros) != (target == "tensorrt")
 
 
-def plans_tried(lifted, target, monkeypatch, distances):
+def plans_tried(calibrated, target, monkeypatch, distances):
     """Return each plan that is tried, and the one that is chosen, given these distances in turn."""
     plans = []
+    monkeypatch.setattr(recovery, "with_factors", lambda *arguments: None)
     monkeypatch.setattr(recovery, "apply_plan", lambda network, plan: plans.append(plan))
-    _, chosen = recover(*lifted, target, "start", lambda graph: distances[len(plans) - 1])
+    _, chosen = recover(*calibrated, target, "start", lambda graph: distances[len(plans) - 1])
     return plans, chosen
 
 
 def test_bias_correction_cuts_a_layers_mean_error_and_better_rounding_the_networks_whole_error(
-    lifted, network, monkeypatch
+    calibrated, network, monkeypatch
 ):
-    plans, _ = plans_tried(lifted, replace(TARGETS["x86"], weight_bits=4), monkeypatch, [1] * 7)
+    plans, _ = plans_tried(calibrated, replace(TARGETS["x86"], weight_bits=4), monkeypatch, [1] * 7)
 
     def channel_means(plan):
-        graph = apply_plan(lifted[0].network, replace(plan, weights={"join": plan.weights["join"]}))
+        graph = apply_plan(calibrated[0].network, replace(plan, weights={"join": plan.weights["join"]}))
         name = next(node.outputs[0].name for node in graph.graph if node.name == "join")
         return np.mean([tensors[name] for tensors in probe(graph, CARD, [name], FRAMES)], axis=(0, 1, 3, 4))
 
@@ -149,7 +152,7 @@ def test_bias_correction_cuts_a_layers_mean_error_and_better_rounding_the_networ
         network(PIXELS)
     nearest, corrected = (np.linalg.norm(channel_means(plan) - exact[0].detach().numpy()) for plan in plans[:2])
     assert corrected < 0.1 * nearest
-    assert error(lifted, network, plans[4]) < 0.7 * error(lifted, network, plans[0])
+    assert error(calibrated, network, plans[4]) < 0.7 * error(calibrated, network, plans[0])
 
 
 @pytest.mark.parametrize(
@@ -160,13 +163,13 @@ def test_bias_correction_cuts_a_layers_mean_error_and_better_rounding_the_networ
         ([9, 9, 9, 9, 9, 9, 5], ("clipped ranges",)),
     ],
 )
-def test_a_step_is_kept_only_if_it_helps_and_clipping_only_if_it_helps_much(lifted, monkeypatch, distances, kept):
-    assert plans_tried(lifted, TARGETS["x86"], monkeypatch, distances)[1].steps == ("start", *kept)
+def test_a_step_is_kept_only_if_it_helps_and_clipping_only_if_it_helps_much(calibrated, monkeypatch, distances, kept):
+    assert plans_tried(calibrated, TARGETS["x86"], monkeypatch, distances)[1].steps == ("start", *kept)
 
 
-def test_covariances_are_those_of_torchs_patches(lifted):
+def test_covariances_are_those_of_torchs_patches(calibrated):
     patches = nn.functional.unfold(PIXELS, 3, padding=1).transpose(0, 1).flatten(1)
-    np.testing.assert_allclose(lifted[0].covariances()["stem.0"][0], patches.cov(correction=0), atol=1e-3)
+    np.testing.assert_allclose(calibrated[0].covariances()["stem.0"][0], patches.cov(correction=0), atol=1e-3)
 
 
 def test_dead_channels_and_constant_inputs_round_cleanly():
@@ -178,30 +181,30 @@ def test_dead_channels_and_constant_inputs_round_cleanly():
 
 
 @pytest.mark.parametrize("place", [0, 5])
-def test_one_extreme_frame_changes_the_scales_wherever_it_comes(network, place):
+def test_one_extreme_frame_changes_the_scales_wherever_it_comes(calibrated, network, place):
     frames = [Sample("dim", sample.frame_bgr // 4 + 96) for sample in FRAMES]
     frames[place] = FRAMES[0]
-    graph = calibrate(network, CARD, frames, TARGETS["x86"], silent)
-    pixels, ranges = name_of(graph.graph.inputs[0]), lift_quantisers(graph)
-    assert ranges[pixels][1] > 1.5  # The dim frames reach 0.97.
+    assert calibrate(network, CARD, frames, TARGETS["x86"], silent)["stem.0"][1] > 1.5  # The dim frames reach 0.97.
+    graph = calibrated[0].network
+    pixels = name_of(graph.graph.inputs[0])
     assert Calibration(graph, CARD, frames, silent).summaries({})[pixels].range[1] == pytest.approx(PIXELS[0].max())
 
 
-def spoilt(lifted):
-    plan = first_plan(lifted)
+def spoilt(calibrated):
+    plan = first_plan(calibrated)
     weights = plan.weights["back"]
     return replace(plan, weights={**plan.weights, "back": replace(weights, integers=-weights.integers)})
 
 
-def test_the_layer_that_does_the_harm_ranks_first(lifted):
-    errors = layer_errors(lifted[0], spoilt(lifted), ["stem.0", "wide", "back", "join"])
+def test_the_layer_that_does_the_harm_ranks_first(calibrated):
+    errors = layer_errors(calibrated[0], spoilt(calibrated), ["stem.0", "wide", "back", "join"])
     assert errors["back"] > 10 * max(errors["stem.0"], errors["wide"], errors["join"])
 
 
 @pytest.mark.parametrize(
     ("needed", "max_share", "met"), [({"back"}, 1, True), ({"back", "depthwise"}, 1, True), ({"back"}, 0.1, False)]
 )
-def test_only_the_layers_that_are_needed_stay_in_float(lifted, needed, max_share, met):
-    trial, plan = scripted(lambda plan: 2 if needed & plan.weights.keys() else 0), spoilt(lifted)
-    best = leave_in_float(trial(lifted[0].network, plan, ""), lifted[0], max_share, trial)
+def test_only_the_layers_that_are_needed_stay_in_float(calibrated, needed, max_share, met):
+    trial, plan = scripted(lambda plan: 2 if needed & plan.weights.keys() else 0), spoilt(calibrated)
+    best = leave_in_float(trial(calibrated[0].network, plan, ""), calibrated[0], max_share, trial)
     assert plan.weights.keys() - best.plan.weights.keys() == (needed if met else set())

@@ -185,7 +185,7 @@ def test_a_stock_segnet_is_adopted_quantised_and_gated_without_torch(trained, sc
         "-o",
         out,
     )
-    assert "ONNX Runtime's ranges" in output and "openvino: 7 of 8 convolutions run as integers" in output
+    assert "the ONNX graph's ranges" in output and "openvino: 7 of 8 convolutions run as integers" in output
     assert "ScatterND" in operators(path) & operators(out / "reference.onnx")
     assert "ScatterND" not in operators(out / "fp32.onnx") | operators(out / "int8.onnx")
     assert_masks(out, frames, network(pixels).argmax(1))

@@ -1,4 +1,4 @@
-"""Conv."""
+"""Conv, which the other layers with weights become too."""
 
 import math
 
@@ -7,12 +7,13 @@ import onnx_ir as ir
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from ads.export.quantise.operators.layer import WeightedLayer
-from ads.graph.builder import shape_of
+from ads.artifact.tensors import PRODUCT, REWRITTEN
+from ads.export.quantise.operators.affine import affine_after
+from ads.export.quantise.operators.layer import WeightedLayer, convolution
+from ads.graph.builder import Builder, attributes_of, constant_of, replace, shape_of
 
 
 class Conv(WeightedLayer):
-    is_convolution = True
     channel_axis = 1
 
     @classmethod
@@ -24,8 +25,8 @@ class Conv(WeightedLayer):
         return 0
 
     @property
-    def groups(self) -> int:
-        return self.node.attributes.get_int("group", 1)
+    def is_convolution(self) -> bool:
+        return not self.name.startswith(PRODUCT)
 
     @property
     def multiplications(self) -> int:
@@ -35,17 +36,20 @@ class Conv(WeightedLayer):
     def can_be_integer(self) -> bool:
         return super().can_be_integer and len(shape_of(self.input)) == 4
 
-    @property
-    def integer_output(self) -> ir.Value:
-        """ONNX Runtime fuses a convolution only if its output is quantised, also before an Add or a Resize.
-
-        A ReLU costs nothing when the quantiser comes after it, and doubles the resolution.
-        """
-        output = self.node.outputs[0]
-        users = output.consumers()
-        return users[0].outputs[0] if len(users) == 1 and users[0].op_type in ("Relu", "Clip") else output
+    def prepare(self, build: Builder) -> None:
+        affine = affine_after(self.node.outputs[0], self.channel_axis)
+        if affine.operators:
+            # A diff of layers looks behind a batch norm by itself.
+            name = self.name if affine.operators == ("BatchNormalization",) else REWRITTEN + self.name
+            self.node.name = None
+            weights, bias = affine.applied(constant_of(self.node, 1), self.bias)
+            output = convolution(build, name, self.input, weights, bias, **attributes_of(self.node))
+            output.name = affine.end.name
+            affine.end.name = None
+            replace(affine.end, output)
 
     def patches(self, tensor: NDArray[np.float32], count: int, rng: np.random.Generator) -> NDArray[np.float32]:
+        """Sample patches of its input as groups x patches x taps, with the taps in the order of its weights."""
         dilations = np.array(self.node.attributes.get_ints("dilations", (1, 1)))
         reach = (np.array(shape_of(self.node.inputs[1])[2:]) - 1) * dilations + 1
         top, left, bottom, right = self._pads(reach)
