@@ -15,6 +15,8 @@ from ads.export.quantise.statistics import Summary
 from ads.graph.builder import name_of
 
 _MIN_WEIGHT_WIDTH = 1 / 32
+_MIN_WIDTH = 1e-3
+_STEADY = 0.02
 _ROUNDS = 60
 _LEARNING_RATE = 0.1
 _SHARPNESS = 8
@@ -47,11 +49,9 @@ def _activation_widths(channels: Channels, summaries: Mapping[str, Summary]) -> 
     rows = []
     for name, summary in summaries.items():
         if name in channels.ids and channels.ids[name].any():
-            tensor_ids, peaks = np.broadcast_arrays(channels.ids[name], np.maximum(summary.high, -summary.low))
-            # A channel that is all but silent on these frames may not be on others, so it is not stretched without end.
-            least = np.median(peaks) / 4 + peaks.max() / 1000
-            if least > 0:
-                rows.append((tensor_ids.ravel(), peaks.ravel().astype(np.float64).clip(min=least)))
+            tensor_ids, peaks = np.broadcast_arrays(channels.ids[name], _peaks(summary))
+            if peaks.all():
+                rows.append((tensor_ids.ravel(), peaks.ravel()))
     widths = np.zeros(channels.count)
     if not rows:
         return widths
@@ -76,6 +76,13 @@ def _activation_widths(channels: Channels, summaries: Mapping[str, Summary]) -> 
         relief = sets_width / total_of_its_scale(sets_width) * total_of_its_scale(noise)
         ranges *= (np.bincount(tensors, relief) / np.bincount(tensors, noise)).clip(1 / 4, 4) ** _LEARNING_RATE
     return widths
+
+
+def _peaks(summary: Summary) -> NDArray[np.float64]:
+    """A channel that is silent on most of these frames may not be on others, so it counts as wider than it was seen."""
+    peaks = np.maximum(summary.high, -summary.low).astype(np.float64)
+    is_steady = np.abs(summary.mean) > _STEADY * peaks
+    return np.maximum(peaks, np.where(is_steady, 0, np.median(peaks) / 4) + peaks.max() * _MIN_WIDTH)
 
 
 def _weight_widths(layer: Conv) -> NDArray[np.float32]:

@@ -14,7 +14,7 @@ from ads.export.quantise.statistics import Summary
 from ads.graph.builder import Builder, name_of, shape_of, tidy
 
 # A factor costs a pass over its tensor, so the widest channel must be this many times as wide as a usual one.
-_MIN_SPREAD = 4.0
+_MIN_SPREAD = 8.0
 
 
 def with_factors(
