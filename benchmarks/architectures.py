@@ -32,6 +32,7 @@ PACKAGES = ("torch", "torchvision", "segmentation_models_pytorch", "transformers
 FRAMES = 32
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BUDGET_POINTS = 30
+NO_FILE = "PyTorch's own exporter wrote no file"
 
 
 def write_frames(photographs, size, folder):
@@ -95,7 +96,8 @@ def run(architecture, arguments):
                 if route != "module" and not path.exists():
                     export_with_torch(network(), pixels, path, route)
             except Exception as error:
-                yield route, {"refusal": f"PyTorch's exporter wrote no file: {first_line(error.__cause__ or error)}."}
+                cause = first_line(error.__cause__ or error).partition(". ")[0]
+                yield route, {"refusal": f"{NO_FILE}: {cause}."}
                 continue
             source = network() if route == "module" else path
             result = export_with_ads(source, architecture, frames, Path(scratch, route), arguments.int8)
@@ -106,7 +108,7 @@ def run(architecture, arguments):
 
 def cell(result):
     if "parity" not in result:
-        return "refused" if result else "not run"
+        return "no file" if NO_FILE in result.get("refusal", "") else "refused" if result else "not run"
     if "int8_drop" in result:
         return f"{result['parity']:.2%}, INT8 {-result['int8_drop']:+.1f}"
     return f"{result['parity']:.2%}, INT8 {'refused' if 'int8_refusal' in result else 'not run'}"
@@ -116,9 +118,11 @@ def table(results):
     rows = [[results.get(each.name, {}).get(route, {}) for route in ROUTES] for each in ARCHITECTURES]
     cells = [result for row in rows for result in row]
     exported, quantised = (sum(key in result for result in cells) for key in ("parity", "int8_drop"))
+    unwritten = sum(result.get("refusal", "").startswith(NO_FILE) for result in cells)
     lines = [
         f"Of {len(cells)} exports of {len(rows)} architectures, {exported} ({exported / len(cells):.0%}) have parity "
-        f"on both runtimes, and {quantised} ({quantised / len(cells):.0%}) quantise.",
+        f"on both runtimes, and {quantised} ({quantised / len(cells):.0%}) quantise. "
+        f"In {unwritten} of the others, {NO_FILE}.",
         "",
         f"| Library | Architecture | Size | Classes shown | {' | '.join(ROUTES.values())} |",
         "|---" * 7 + "|",

@@ -28,6 +28,8 @@ def lower_control_flow(build: Builder, node: ir.Node) -> Lowered:
         return splice(build, node.attributes["then_branch" if condition.item() else "else_branch"].as_graph(), [])
     if node.op_type == "Loop":
         return _unroll(build, node)
+    if node.op_type == "Scan":
+        raise CannotLowerError(node, "is a kind of loop that export cannot unroll")
     if node.op_type == "SequenceEmpty":
         return build("SequenceConstruct")
     if node.op_type == "SplitToSequence":

@@ -59,8 +59,8 @@ def _by_definition(build: Builder, node: ir.Node, schema: Any, problem: str) -> 
     if not body.node:
         raise CannotLowerError(node, f"{problem}, and has no form in simpler operators")
     made = {name for inner in body.node for name in inner.output}
-    while body.output[-1] not in made:  # Optional outputs that the node does not ask for.
-        body.output.pop()
+    names = list(body.output)
+    body.output[:] = [name for name in names if name in made]  # The node does not ask for the others.
     function = ir.serde.deserialize_function(body)
     for inner in function.all_nodes():
         for name, reference in list(inner.attributes.items()):
@@ -69,7 +69,8 @@ def _by_definition(build: Builder, node: ir.Node, schema: Any, problem: str) -> 
                 if given is None:
                     given = ir.serde.deserialize_attribute(schema.attributes[reference.ref_attr_name].default_value)
                 inner.attributes[name] = ir.Attr(name, given.type, given.value)
-    return splice(build, function.graph, node.inputs)
+    outputs = dict(zip(body.output, splice(build, function.graph, node.inputs), strict=True))
+    return [outputs.get(name) for name in names]
 
 
 def _gelu(build: Builder, node: ir.Node) -> Lowered:

@@ -105,9 +105,12 @@ def _fold(build: Builder, node: ir.Node) -> Lowered:
     operands = sum(math.prod(shape_of(value)) for value in node.inputs if value is not None)
     if size > (_MAX_SLOW if node.op_type in _SLOW else max(_MAX_GROWN, operands)):
         return None
-    evaluator: Any = ReferenceEvaluator(_alone(node), opsets={"": OPSET})
-    with np.errstate(all="ignore"):
-        results = evaluator.run(None, arrays)
+    try:
+        evaluator: Any = ReferenceEvaluator(_alone(node), opsets={"": OPSET})
+        with np.errstate(all="ignore"):
+            results = evaluator.run(None, arrays)
+    except Exception:  # The reference has gaps, and raises many kinds. The runtime then folds the node.
+        return None
     return [
         build.constant(np.array(result, value.dtype.numpy() if value.dtype else None, order="C"))
         for result, value in zip(results, node.outputs, strict=False)
