@@ -230,6 +230,6 @@ def _settings(
         "a trained start": start.has_trained_encoder,
         "a frame count of": frames,
         **{name: value for name, value in asdict(recipe).items() if name not in free},
-        "the input": asdict(card.input),
+        "the input": card.as_stored()["input"],
         "a step size of": step_crops,
     }

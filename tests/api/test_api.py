@@ -102,7 +102,8 @@ stages = set()
 tell = {"progress": lambda stage, fraction: stages.add(stage)}
 assert not ads.summarise_dataset(scenes, **tell).problems
 trained = ads.train_model(scenes, f"{folder}/run", init=CHECKPOINT, epochs=1, crop=(32, 32), **tell)
-paths = ads.export_model(ONNX, f"{folder}/out", labels=["a", "b", "c", "d"], normalisation="imagenet", channels="rgb", **tell)
+described = {"labels": ["a", "b", "c", "d"], "normalisation": "imagenet", "channels": "rgb"}
+paths = ads.export_model(ONNX, f"{folder}/out", **described, **tell)
 assert ads.bench_model(paths["fp32"], frames=2, runtime="onnxruntime", **tell).passed
 assert ads.diff_model(paths["fp32"], "onnxruntime", **tell).passed
 assert ads.predict_frames(paths["fp32"], f"{scenes}/val", f"{folder}/drive.avi", **tell).frames == 16

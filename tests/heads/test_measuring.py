@@ -8,9 +8,9 @@ import torch
 
 import ads
 from ads.bench.request import BenchRequest
+from ads.heads.comparison import Sureness
 from ads.imaging.images import write_image
 from ads.measure.evaluate import WHOLE_SET, Evaluation, Tallies
-from ads.measure.limits import default_limits
 from ads.measure.saved_answers import SavedAnswers
 from ads.spec.precision import FP32
 from tests.heads import road
@@ -47,7 +47,7 @@ def drive(network, frames, tmp_path_factory):
 
 def test_export_reports_the_drop_that_the_gate_finds_in_the_detector_that_ships(team, drive, tmp_path):
     (tmp_path / "boxes.toml").write_text(road.MASKS.partition("[heads")[0] + road.BOXES)
-    int8 = {"int8": True, "calibration_frames": 4, "max_ap_drop": 30, "max_class_drop": 30}
+    int8 = {"int8": True, "calibration_frames": 4, "max_ap_drop": 30, "max_class_drop": 30, "waive": "normalisation"}
     data = drive / "boxes"
     paths = ads.export_model(team / "road.onnx", tmp_path / "out", describe=tmp_path / "boxes.toml", data=data, **int8)
     at_export = paths.report.files["int8"].card.quantisation.heads["objects"]
@@ -60,11 +60,11 @@ def test_export_reports_the_drop_that_the_gate_finds_in_the_detector_that_ships(
 
 @pytest.mark.parametrize(("data", "head"), [("masks", "drivable"), ("boxes", "objects")])
 def test_the_tallies_of_shares_merge_to_exactly_the_figures_of_the_whole(from_torch, drive, tmp_path, data, head):
-    """INT8 is compared with FP32's tolerances, so that there is something to count in every figure."""
+    """INT8 is compared with FP32's tolerances and no margin, so that there is something to count in every figure."""
     ads.bench_model(from_torch / "fp32.onnx", data=drive / data, runtime="onnxruntime", save_reference=tmp_path)
     with ads.load(from_torch, "onnxruntime", variant="int8") as model:
         workload = BenchRequest(from_torch, drive / data).open_workload(model.card)
-        sureness = {name: default_limits(each.scoring(FP32)).sureness for name, each in model.heads.items()}
+        sureness = dict.fromkeys(model.heads, Sureness(0, 0))
         evaluation = Evaluation(model, workload, FP32, sureness, SavedAnswers(tmp_path))
         whole = evaluation.tally(range(16)).figures()
         shares = [evaluation.tally(range(start, stop)) for start, stop in pairwise([0, 1, 5, 5, 8, 16])]
