@@ -8,9 +8,9 @@ import torch
 
 import ads
 from ads.bench.request import BenchRequest
-from ads.heads.comparison import Sureness
-from ads.imaging.images import write_image
+from ads.imaging.images import read_ids, write_image
 from ads.measure.evaluate import WHOLE_SET, Evaluation, Tallies
+from ads.measure.limits import default_limits
 from ads.measure.saved_answers import SavedAnswers
 from ads.spec.precision import FP32
 from tests.heads import road
@@ -60,11 +60,15 @@ def test_export_reports_the_drop_that_the_gate_finds_in_the_detector_that_ships(
 
 @pytest.mark.parametrize(("data", "head"), [("masks", "drivable"), ("boxes", "objects")])
 def test_the_tallies_of_shares_merge_to_exactly_the_figures_of_the_whole(from_torch, drive, tmp_path, data, head):
-    """INT8 is compared with FP32's tolerances and no margin, so that there is something to count in every figure."""
+    """INT8 is compared with FP32's tolerances, so that there is something to count in every figure."""
     ads.bench_model(from_torch / "fp32.onnx", data=drive / data, runtime="onnxruntime", save_reference=tmp_path)
+    for path in tmp_path.glob("drivable/**/*.png.png"):  # An object that the model lacks.
+        mask = read_ids(path).copy()
+        mask[:12, :12] = 2
+        write_image(path, mask)
     with ads.load(from_torch, "onnxruntime", variant="int8") as model:
         workload = BenchRequest(from_torch, drive / data).open_workload(model.card)
-        sureness = dict.fromkeys(model.heads, Sureness(0, 0))
+        sureness = {name: default_limits(each.scoring(FP32)).sureness for name, each in model.heads.items()}
         evaluation = Evaluation(model, workload, FP32, sureness, SavedAnswers(tmp_path))
         whole = evaluation.tally(range(16)).figures()
         shares = [evaluation.tally(range(start, stop)) for start, stop in pairwise([0, 1, 5, 5, 8, 16])]
