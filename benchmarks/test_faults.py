@@ -1,6 +1,7 @@
 """The default gate's two figures: the planted faults that it catches, and the sound runs that it passes.
 
-`ADS_EXPORTS` names a folder in which the exports are kept and reused. `ADS_FAULTS` chooses faults, with spaces between
+`ADS_EXPORTS` names a folder in which the exports are kept and reused. `ADS_DETECTOR` is `darknet` or `yolox`, and
+`ADS_RUNS` may hold other trainings. `ADS_FAULTS` chooses faults, with spaces between
 them, as `HEAD.KIND[.VARIANT][=SIZE,SIZE...]`. tests/faults/kinds.py has the kinds and the units of their sizes:
 
     ADS_FAULTS="mask.lost_in_two_frames.int8=0.002,0.001 boxes.shifted" pytest benchmarks/test_faults.py -k planted -s
@@ -27,12 +28,13 @@ from tests.faults.trial import Trial
 from tests.helpers import ONNX_RUNTIMES, real_data
 
 FRAMES = 20
+DETECTOR = os.environ.get("ADS_DETECTOR", "darknet")
 VARIANTS = ("fp32", "fp16", "int8")
 
 _FIRST_VIDEO_FRAME = 110  # From here a car is near enough for both models to be sure of it.
 _SOUND_DATA = {
     "lite": ("camvid val", "camvid test", "VOC2012 frames", "bdd100k frames", "coco frames", "video"),
-    "darknet": ("coco val", "camvid frames", "VOC2012 frames", "bdd100k frames", "video"),
+    DETECTOR: ("coco val", "camvid frames", "VOC2012 frames", "bdd100k frames", "video"),
     "deeplabv3plus": ("camvid val", "camvid test", "bdd100k frames"),
     "segnet-slim": ("camvid val", "camvid test", "video"),
 }
@@ -62,6 +64,9 @@ def _export(name, folder):
         files = real_data("darknet")
         source = files / "yolo-fastest-1.1.cfg"
         options = {"weights": source.with_suffix(".weights"), "labels": files / "coco.names", "data": real_data("coco")}
+    elif name == "yolox":
+        source = real_data("yolox") / "yolox_nano.onnx"
+        options = {"decoder": "yolox", "labels": "coco", "data": real_data("coco")}
     else:
         source = trained_path(name.removesuffix("-scores"))
         options = {"scores": name.endswith("-scores"), "data": real_data("camvid")}
@@ -88,7 +93,7 @@ class Case:
     @property
     def model(self):
         if self.head == "boxes":
-            return "darknet"
+            return DETECTOR
         return "lite-scores" if self.kind == "scaled_scores" else "lite"
 
     def __str__(self):
@@ -124,7 +129,7 @@ def _chosen_cases(text):
 def _write_footage(folder, model, footage_name, has_labels, size):
     if footage_name == "video":
         return write_clip(folder, _video_frames(), size)
-    dataset, write_labelled = ("coco", write_coco) if model == "darknet" else ("camvid", write_camvid)
+    dataset, write_labelled = ("coco", write_coco) if model == DETECTOR else ("camvid", write_camvid)
     write = write_labelled if has_labels else write_frames
     return write(folder, _frame_paths(dataset), size, dark=footage_name == "dark")
 
@@ -186,7 +191,7 @@ def test_sound_runs(record, export_of, tmp_path):
     runs = Counter()
     passed = Counter()
     for model, data_names in _SOUND_DATA.items():
-        if model != "darknet" and not trained_path(model):
+        if model != DETECTOR and not trained_path(model):
             record(f"{model} is left out, since it has no trained weights here")
             continue
         for index, data_name in enumerate(data_names):

@@ -2,6 +2,7 @@
 
 import sys
 
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -238,6 +239,25 @@ def test_boxes_and_a_mask_share_one_letterbox(tmp_path):
         np.testing.assert_allclose(result.boxes, [IN_THE_MIDDLE])
         np.testing.assert_array_equal(result.mask, frame_bgr[..., 1] > 0)
     assert ads.bench_model(tmp_path / "out", runtime=ONNX_RUNTIMES, frames=4).passed
+
+
+@pytest.mark.long
+def test_detr_gives_the_boxes_of_its_own_post_processing(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    name = "facebook/detr-resnet-50"
+    module = transformers.DetrForObjectDetection.from_pretrained(name)
+    processor = transformers.AutoImageProcessor.from_pretrained(name)
+    ads.export_model(module, tmp_path, decoder="detr", size=(480, 352))
+    for path in sorted((real_data("coco") / "val2017").iterdir())[1:4]:
+        frame_bgr = cv2.resize(cv2.imread(str(path)), (480, 352))
+        with torch.no_grad():
+            outputs = module(**processor(frame_bgr[..., ::-1].copy(), do_resize=False, return_tensors="pt"))
+        (theirs,) = processor.post_process_object_detection(outputs, 0.25, [(352, 480)])
+        order = theirs["scores"].argsort(descending=True)
+        names = [module.config.id2label[class_id] for class_id in theirs["labels"][order].tolist()]
+        for result in results_of(tmp_path, frame_bgr):
+            assert names and [result.labels.names[class_id] for class_id in result.class_ids] == names
+            np.testing.assert_allclose(result.boxes, theirs["boxes"][order].numpy().clip(0, [480, 352] * 2), atol=0.01)
 
 
 @pytest.mark.slow
