@@ -1,6 +1,6 @@
 """Compares a run with the report of the last release."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,10 +54,10 @@ class Baseline:
         missing = [each.title for each in self.report.results if each.title not in titles]
         return reasons | dict.fromkeys(missing, f"{self.name} has it, and this run has not")
 
-    def check_heads(self, result: Result) -> list[Check]:
+    def check_heads(self, result: Result, head_names: Collection[str]) -> list[Check]:
         """A release must not lose a head unnoticed."""
         earlier = self.earlier(result)
-        lost = [name for name in earlier.heads if name not in result.heads] if earlier else []
+        lost = [name for name in earlier.heads if name not in head_names] if earlier else []
         if not lost:
             return []
         reason = f"{self.name} has the head {', '.join(lost)}, and this model has not"

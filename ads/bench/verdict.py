@@ -1,6 +1,6 @@
 """Turns what a worker measured into a result, with its checks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from ads.artifact.model_file import ModelFile
@@ -55,7 +55,7 @@ class ResultJudge:
             needs_drop = precision.is_quantised and not result.has_crf
             self.notes += map(each.head.about, _head_notes(result.figures_of(each.head.name), needs_drop))
         checks += self._check_slices(result, limits)
-        checks += self._check_run(result)
+        checks += self._check_run(result, limits.keys())
         checks.append(Check.of("self-test", not outcome.self_test_failure, outcome.self_test_failure or "it passes"))
         if result.variant == "fp16" and outcome.in_use.precision != "fp16":
             self.notes.append(f"{result.runtime} computed the fp16 file in {outcome.in_use.precision}, unlike a GPU.")
@@ -117,7 +117,7 @@ class ResultJudge:
                 reason = f"that slice has no frames. The slices are {some_of(list(result.slices))}. Name its frames"
                 yield Check.unchecked(f"slices.{name}", f"{reason} in {option('slices')}")
 
-    def _check_run(self, result: Result) -> list[Check]:
+    def _check_run(self, result: Result, head_names: Collection[str]) -> list[Check]:
         limits = self._plan.gate.run_limits(result.variant)
         checks = [*check_resources(result, limits), *check_deadlines(result.deadlines, limits)]
         baseline = self._plan.baseline
@@ -125,7 +125,7 @@ class ResultJudge:
             return checks + unchecked([BASELINE_LATENCY], limits, f"give {option('baseline')}")
         against_baseline, notes = baseline.check_latency(result, limits)
         self.notes += notes
-        return checks + against_baseline + baseline.check_heads(result)
+        return checks + against_baseline + baseline.check_heads(result, head_names)
 
 
 def _lacks_class(check: Check) -> bool:

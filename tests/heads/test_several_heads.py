@@ -192,6 +192,15 @@ def test_a_saved_reference_and_a_baseline_hold_each_head(from_onnx, team, tmp_pa
     assert report.exit_code == 2 and "has the head kerbs, and this model has not" in report.reasons()[0]
 
 
+def test_of_two_heads_only_the_one_that_is_gone_is_named(from_onnx, team, tmp_path):
+    options = {"runtime": "onnxruntime", "frames": 2}
+    ads.bench_model(from_onnx, json=tmp_path / "last.json", **options)
+    (tmp_path / "one.toml").write_text(road.MASKS.partition("[heads.lanes]")[0])
+    ads.export_model(team / "road.onnx", tmp_path / "one", describe=tmp_path / "one.toml")
+    report = ads.bench_model(tmp_path / "one", baseline=tmp_path / "last.json", **options)
+    assert "has the head lanes, and this model has not" in " ".join(report.reasons())
+
+
 def test_int8_judges_each_head_by_its_own_labels_and_budget(from_torch, team):
     (_, _, int8) = ads.model_info(from_torch)
     heads = int8.card.quantisation.heads
