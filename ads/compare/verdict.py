@@ -129,4 +129,4 @@ class Judge:
             checks += check_resources(result, Limits({_MEDIAN_KEY: limits.values[_MEDIAN_KEY]}))
         checks += check_deadlines(result.deadlines, limits)
         checks += unchecked([key for key in RUN_KEYS if key not in _CHECKED_RUN_KEYS], limits, _BENCH_ONLY)
-        return checks + self._baseline.check_heads(result)
+        return checks + self._baseline.check_heads(result, self._limits.keys())

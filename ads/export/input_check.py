@@ -36,7 +36,7 @@ _FINALISTS = 2
 _CONFIRMING_FRAMES = 32
 _LEAST_GAIN = 0.03
 _LEAST_RATIO = 1.05
-_LEAST_SCORE = 0.1  # Below this no input works, and chance decides between them.
+LEAST_SCORE = 0.1  # Below this no input works, and chance decides between them.
 _SAME = 0.02
 
 
@@ -56,8 +56,11 @@ def check_input(network: ir.Model, card: Card, data: ExportData) -> dict[str, Ac
         samples = list(frames)
         described = scorer.accuracy(card.input, samples)
         screening = list(frames.spread(_SCREENING_FRAMES))
-        ranked = sorted(_alternatives(card), key=lambda each: -scorer.mean(each.spec, screening))
-        scores = {each: scorer.mean(each.spec, samples) for each in ranked[:_FINALISTS]}
+        scores = {each: scorer.mean(each.spec, screening) for each in _alternatives(card)}
+        finalists = sorted(scores, key=scores.__getitem__, reverse=True)
+        if max(scores.values(), default=0) >= LEAST_SCORE:  # Otherwise those frames may show nothing to find.
+            finalists = finalists[:_FINALISTS]
+        scores = {each: scorer.mean(each.spec, samples) for each in finalists}
         best = max(scores, key=scores.__getitem__, default=None)
         if best is None or not _is_clearly_better(scores[best], _mean(described)):
             return described
@@ -77,7 +80,7 @@ def check_input(network: ir.Model, card: Card, data: ExportData) -> dict[str, Ac
 
 
 def _is_clearly_better(theirs: float, ours: float) -> bool:
-    return theirs >= max(ours + _LEAST_GAIN, ours * _LEAST_RATIO, _LEAST_SCORE)
+    return theirs >= max(ours + _LEAST_GAIN, ours * _LEAST_RATIO, LEAST_SCORE)
 
 
 def _mean(accuracies: dict[str, Accuracy]) -> float:

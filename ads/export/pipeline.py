@@ -18,7 +18,7 @@ from ads.export import their_int8
 from ads.export.assemble import assemble
 from ads.export.data import ExportData
 from ads.export.fp16 import make_fp16
-from ads.export.input_check import NORMALISATION_CHECK, check_input
+from ads.export.input_check import LEAST_SCORE, NORMALISATION_CHECK, check_input
 from ads.export.judge import waived_or_raise
 from ads.export.outcome import ExportReport
 from ads.export.preview import draw_preview
@@ -156,10 +156,14 @@ class _Export:
         else:
             self._progress("Trying the usual normalisations", 0.0)
             self.report.accuracy = check_input(source.graph, source.card, self._data)
+            if any(accuracy.overall < LEAST_SCORE for accuracy in self.report.accuracy.values()):
+                self.report.notes.append("That score is very low. Check the input, and the order of the classes.")
 
     def take_their_int8(self, file: ModelFile, quantised: Source) -> None:
         """The gate judges its accuracy. Export only makes sure that it is still the file that it was."""
-        verify(file, quantised, self._frames, self._request.min_agreement, self._progress)
+        # The file's card may be that of the float model, whose outputs have other names.
+        as_read = replace(file, card=replace(quantised.card, export=file.card.export))
+        verify(as_read, quantised, self._frames, self._request.min_agreement, self._progress)
         self.report.files["int8"] = file
         self.report.notes.append(
             "int8.onnx keeps the other tool's quantisers, and its accuracy is not judged yet. Run `ads bench` on the "

@@ -8,25 +8,37 @@ from ads.base.errors import InputError
 from ads.base.progress import Progress
 from ads.export.assemble import assemble
 from ads.export.request import INT8_OPTIONS, Request
+from ads.export.sources import module, onnx_file
 from ads.export.sources.registry import open_source
 from ads.export.sources.source import Source
 from ads.graph.builder import shape_of
 from ads.spec.card import Card
 
-_MODULE_OPTIONS = {"weights": None, "weights_key": None}
-
 
 def open_both(request: Request, progress: Progress) -> tuple[Source, Source]:
     """Open the quantised file and its float model. `weights` can only be meant for the second."""
-    quantised = open_source(replace(request, **_MODULE_OPTIONS), progress)  # type: ignore[arg-type]
+    quantised = open_source(replace(request, weights=None, weights_key=None), progress)
     if not quantised.is_quantised:
         raise InputError(
             f"{request.source} is not quantised, and is its own reference. Leave out {option('reference')}."
         )
-    plain = open_source(replace(request, source=request.reference, reference=None), progress)
+    plain = _open_float_model(replace(request, source=request.reference, reference=None), progress)
     if plain.is_quantised:
         raise InputError(f"{request.reference} is quantised too. Give {option('reference')} the float model.")
     return quantised, plain
+
+
+def _open_float_model(request: Request, progress: Progress) -> Source:
+    if not (onnx_file.recognises(request) or module.recognises(request)):
+        raise InputError(
+            f"{option('reference')} is {request.source}. Give an ONNX file, or a module as pkg.module:name."
+        )
+    try:
+        return open_source(request, progress)
+    except InputError:
+        if request.output_name is None:
+            raise
+    return open_source(replace(request, output_name=None), progress)  # That name may be the quantised file's alone.
 
 
 def require_no_int8_options(request: Request) -> None:

@@ -63,7 +63,7 @@ class Model:
             prefix = head.qualified("")
             own = {key.removeprefix(prefix): array for key, array in outputs.items() if key.startswith(prefix)}
             if not own[FINITE][0]:
-                raise NonFiniteError(head.about(f"{head.why_not_finite()} on {self.runtime}. Check its weights."))
+                raise NonFiniteError(head.about(f"{head.why_not_finite()} on {self.runtime}. Check the model."))
             results[name] = head.decode(own, fitted_bgr, size_of(frame_bgr))
         return Results(results) if self.card.has_several_heads else results[name]
 

@@ -1,7 +1,7 @@
 """The settings of a head of boxes. The networks need them too, so they stand below both."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -22,7 +22,7 @@ class Scale:
 class Reading(msgspec.Struct, frozen=True):
     """How the outputs of a user's own model become the rows that its decoder takes."""
 
-    form: Literal["rows", "columns", "maps", "finished"] | None = None
+    form: Literal["rows", "transposed", "maps", "finished"] | None = None
     """Outputs of 1 x N x K, of 1 x K x N, of 1 x K x H x W for each scale, or detections after suppression."""
     columns: tuple[str, ...] = ()
     """What each column of finished detections holds, with the outputs side by side."""
@@ -49,6 +49,18 @@ class Detector(msgspec.Struct, frozen=True):
     reading: Reading | None = None
     across_classes: bool = False
     """Each place gives its best class only, and a box suppresses those of other classes too."""
+
+    @property
+    def how_read(self) -> Reading:
+        """The zoo's detectors give plain rows, and their cards have no `reading`."""
+        return self.reading or Reading()
+
+    def with_reading(self, **changes: Any) -> "Detector":
+        return msgspec.structs.replace(self, reading=msgspec.structs.replace(self.how_read, **changes))
+
+    @property
+    def suppresses_across_classes(self) -> bool:
+        return self.across_classes and self.suppresses
 
     @property
     def suppresses(self) -> bool:

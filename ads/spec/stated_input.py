@@ -1,12 +1,12 @@
 """What is known of a model's input before it is complete: from the user, the model's metadata, or its family."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Literal
+from typing import Any, Literal, get_args
 
 from ads.spec.frame import IMAGENET_MEAN, IMAGENET_STD, Channels, Size
 
 ChannelOrder = Literal["rgb", "bgr", "grey"]
-CHANNEL_ORDERS = ("rgb", "bgr", "grey")
+CHANNEL_ORDERS = get_args(ChannelOrder)
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,14 @@ class StatedInput:
     placement: Literal["centre", "corner"] | None = None
     fill: int | None = None
 
-    @property
-    def stated(self) -> dict[str, object]:
+    def as_dict(self) -> dict[str, Any]:
+        """Return the fields that are stated."""
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         return {name: value for name, value in values.items() if value is not None}
 
     def over(self, other: "StatedInput") -> "StatedInput":
         """Take from `other` whatever this one does not state."""
-        return replace(other, **self.stated)  # type: ignore[arg-type]
+        return replace(other, **self.as_dict())
 
 
 def _all_channels(value: float) -> Channels:

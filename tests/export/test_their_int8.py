@@ -1,5 +1,7 @@
 """A file that ONNX Runtime's own quantiser made becomes `int8.onnx`, and is gated against its float model."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -23,12 +25,12 @@ def pixels_of(frame_bgr):
     return (frame_bgr[None, ..., ::-1].transpose(0, 3, 1, 2) / 255).astype(np.float32)
 
 
-def float_file(path, order=(0, 1, 2)):
+def float_file(path, order=(0, 1, 2), output="y"):
     """The brightest channel wins."""
     first = np.zeros((16, 3, 3, 3), np.float32)
     first[range(16), np.arange(16) % 3, 1, 1] = 1
     second = 10 * np.eye(16, dtype=np.float32)[list(order)][..., None, None]
-    return write_onnx(path, NETWORK, first=first, second=second)
+    return write_onnx(path, re.sub(r"\by\b", output, NETWORK), first=first, second=second)
 
 
 def quantised(source, scenes, form="QDQ"):
@@ -64,7 +66,7 @@ def test_it_is_taken_as_it_is_and_gated_against_its_float_model(form, scenes, fr
 
 
 def test_the_gate_fails_one_that_is_not_its_float_model(scenes, tmp_path):
-    theirs = quantised(float_file(tmp_path / "other.onnx", order=(1, 0, 2)), scenes)
+    theirs = quantised(float_file(tmp_path / "other.onnx", order=(1, 0, 2), output="scores"), scenes)
     ads_command(*arguments_for(theirs, CLASSES, *UNIT_RGB, "--reference", float_file(tmp_path / "float.onnx")))
     report = ads.bench_model(tmp_path / "out", data=scenes / "val", runtime="onnxruntime")
     assert [result.exit_code for result in report.results] == [0, 1]

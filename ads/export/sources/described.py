@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.datasets.synthetic import Scenes
@@ -42,10 +44,14 @@ def describe(request: Request, own: Own | None, metadata: Metadata, fixed_size: 
     frame_bgr = Scenes(Size(480, 360), 1)[0].frame_bgr if first_bgr is None else first_bgr
 
     stated, notes = _stated_input(description.input, heads, own, metadata)
+    if description is not request.description:
+        notes.append("The classes: from the model's metadata.")
+    if stated.resize != "letterbox" and (description.input.placement or description.input.fill is not None):
+        raise InputError(f'{description.path}: placement and fill belong to a letterbox. Add resize = "letterbox".')
     if stated.channels == "grey":
         own = _as_grey(own, stated)
         stated = replace(stated, channels="rgb")
-    spec = Input(**replace(stated, size=size or size_of(frame_bgr)).stated)  # type: ignore[arg-type]
+    spec = Input(**replace(stated, size=size or size_of(frame_bgr)).as_dict())
     spec = replace(spec, mean=spec.ordered(spec.mean), std=spec.ordered(spec.std))
     if max(spec.std) > MAX_STATISTIC:
         notes.append(
@@ -85,17 +91,17 @@ def _stated_input(
     origins = {
         "the type of the model's input": _fixed_by_model(own, given),
         f"the model's {PREPROCESSOR_NAME}": metadata.input,
-        "the decoder's family": _agreed([family for family in families if family.stated]),
+        "the decoder's family": _agreed([family for family in families if family.as_dict()]),
         "the config of its timm backbone": metadata.backbone_input,
     }
     stated = replace(given, mean=None, std=None) if own and own.input_type == "uint8" else given
     notes = []
     for origin, more in origins.items():
-        taken = [key for key in _NEEDED if key in more.stated and key not in stated.stated]
+        taken = [key for key in _NEEDED if key in more.as_dict() and key not in stated.as_dict()]
         if taken:
             notes.append(f"The input's {', '.join(taken)}: from {origin}.")
         stated = stated.over(more)
-    missing = [key for key in _NEEDED if key not in stated.stated]
+    missing = [key for key in _NEEDED if key not in stated.as_dict()]
     if missing:
         raise InputError(_asking_for(missing))
     return stated, notes
@@ -110,19 +116,20 @@ def _fixed_by_model(own: Own | None, given: StatedInput) -> StatedInput:
     """One channel can only be grey, and uint8 can only be the pixels as they are."""
     if own is None:
         return StatedInput()
-    if own.source == "onnx" and given.channels is not None and own.is_grey != (given.channels == "grey"):
-        fitting = option("channels", "grey") if own.is_grey else f"{option('channels', 'rgb')} or bgr"
-        raise InputError(f"The model takes {1 if own.is_grey else 3} channels, not {given.channels}. Give {fitting}.")
+    if own.is_grey and given.channels not in (None, "grey"):
+        raise InputError(f"The model takes 1 channel, not {given.channels}. Give {option('channels', 'grey')}.")
     fixed = StatedInput(channels="grey" if own.is_grey else None)
     if own.input_type != "uint8":
         return fixed
-    raw = NORMALISATIONS["raw"]
-    changes_pixels = any(given.mean or ()) or any(
-        min(abs(std - 1), abs(255 * std - 1)) > 0.01 for std in given.std or ()
-    )
-    if changes_pixels:
+    if not _is_unit_or_raw(given):
         raise InputError("The model takes uint8, so it normalises the pixels itself. Leave out the mean and the std.")
-    return fixed.over(raw)
+    return fixed.over(NORMALISATIONS["raw"])
+
+
+def _is_unit_or_raw(given: StatedInput) -> bool:
+    """Users write either of the two to say that the pixels are not normalised."""
+    stds = given.std or (1,)
+    return not any(given.mean or ()) and (np.allclose(stds, 1) or np.allclose(stds, 1 / 255, rtol=0.01))
 
 
 def _as_grey(own: Own | None, stated: StatedInput) -> Own:

@@ -13,7 +13,7 @@ import onnx
 from ads.base import files
 from ads.base.errors import InputError, first_line
 from ads.spec.frame import optional_channels
-from ads.spec.labels import is_unused
+from ads.spec.labels import MAX_CLASSES, is_unused
 from ads.spec.stated_input import StatedInput
 from ads.system.quiet import quietly
 
@@ -41,7 +41,9 @@ class _Preprocessor(msgspec.Struct):
     image_std: float | list[float] | None = None
     do_rescale: bool = True
     rescale_factor: float = 1 / 255
-    do_flip_channel_order: bool = False
+    do_flip_channel_order: bool | None = None
+    image_processor_type: str = ""
+    feature_extractor_type: str = ""
 
 
 class _Config(msgspec.Struct):
@@ -51,7 +53,7 @@ class _Config(msgspec.Struct):
 def of_onnx(proto: onnx.ModelProto, path: Path) -> Metadata:
     """The YOLO families keep `names` in the file. Hugging Face's exporter leaves its two files beside it."""
     stored = {entry.key: entry.value for entry in proto.metadata_props}
-    names = _yolo_names(stored["names"], path) if "names" in stored else None
+    names = _yolo_names(stored["names"]) if "names" in stored else None
     preprocessor = path.with_name(PREPROCESSOR_NAME)
     if not preprocessor.is_file():
         return Metadata(names=names)
@@ -123,13 +125,20 @@ def _find_preprocessor(name_or_path: str) -> Path | None:
 
 
 def _preprocessor_input(path: Path) -> StatedInput:
-    """It computes (pixel * factor - mean) / std, and flips the channels last."""
+    """It computes (pixel * factor - mean) / std, and flips the channels last.
+
+    A key that is missing has the default of the processor's class, which we do not know. MobileViT's flips by default.
+    """
     stored = _read_json(path, _Preprocessor)
     channels = StatedInput(channels="bgr" if stored.do_flip_channel_order else "rgb")
-    normalises = stored.image_mean is not None if stored.do_normalize is None else stored.do_normalize
-    mean = optional_channels(f"{path}: image_mean", stored.image_mean if normalises else 0)
-    std = optional_channels(f"{path}: image_std", stored.image_std if normalises else 1)
-    if mean is None or std is None:
+    if (
+        stored.do_flip_channel_order is None
+        and "MobileViT" in stored.image_processor_type + stored.feature_extractor_type
+    ):
+        channels = StatedInput()
+    mean = optional_channels(f"{path}: image_mean", stored.image_mean if stored.do_normalize else 0)
+    std = optional_channels(f"{path}: image_std", stored.image_std if stored.do_normalize else 1)
+    if stored.do_normalize is None or mean is None or std is None:
         return channels
     full_scale = 255 * stored.rescale_factor if stored.do_rescale else 255
     mean, std = (optional_channels(str(path), [value / full_scale for value in each]) for each in (mean, std))
@@ -143,7 +152,7 @@ def _read_json(path: Path, shape: type[Any]) -> Any:
         raise InputError(f"Cannot read {path} ({first_line(error)}). Correct it, or move it away.") from error
 
 
-def _yolo_names(text: str, path: Path) -> tuple[str, ...] | None:
+def _yolo_names(text: str) -> tuple[str, ...] | None:
     """It is a Python literal: a dictionary by id, or a list. Another tool may use the key for something else."""
     try:
         stored = ast.literal_eval(text[:_MAX_BYTES])
@@ -154,9 +163,12 @@ def _yolo_names(text: str, path: Path) -> tuple[str, ...] | None:
 
 
 def _names(by_id: Mapping[int, str]) -> tuple[str, ...] | None:
-    """Return None for the names that `transformers` makes up. A name that several ids share gets each id added."""
+    """Return None for the names that `transformers` makes up, and for those of a backbone's thousand classes.
+
+    A name that several ids share gets each id added.
+    """
     names = [str(by_id.get(class_id, "")).strip() for class_id in range(len(by_id))]
-    if not names or not all(names) or names[0] == "LABEL_0":
+    if not 0 < len(names) <= MAX_CLASSES or not all(names) or names[0] == "LABEL_0":
         return None
     counts = Counter(name for name in names if not is_unused(name))
     return tuple(f"{name} {class_id}" if counts[name] > 1 else name for class_id, name in enumerate(names))

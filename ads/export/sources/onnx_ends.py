@@ -54,10 +54,10 @@ def input_of(model: onnx.ModelProto, path: Path) -> tuple[Own, int, int]:
         if has_batch and sides[0] > 1:
             raise InputError(f"{path} takes {sides[0]} frames at a time. Export it again for a batch of 1.")
         first, middle, last = sides[-3:]
-        if first in (1, 3) or (first == 0 and last not in (1, 3)):
-            if has_batch or last != 3:
-                return Own("onnx", "nchw" if has_batch else "chw", input_type, is_grey=first == 1), middle, last
-        elif last in (1, 3):
+        may_be_first = first in (1, 3) or (first == 0 and last not in (1, 3))
+        if may_be_first and (has_batch or last != 3):  # Else 1 x W x 3 could be a batch, or a picture of one row.
+            return Own("onnx", "nchw" if has_batch else "chw", input_type, is_grey=first == 1), middle, last
+        if not may_be_first and last in (1, 3):
             return Own("onnx", "nhwc" if has_batch else "hwc", input_type, is_grey=last == 1), first, middle
     listed = ", ".join(f"{each.name} ({onnx.helper.printable_type(each.type)})" for each in inputs)
     raise InputError(

@@ -17,8 +17,8 @@ from ads.base.errors import InputError, first_line
 from ads.datasets.dataset import Frames
 from ads.export.request import Request
 from ads.export.sources import metadata
+from ads.export.sources.bare_network import to_bare_network
 from ads.export.sources.described import DESCRIBING_OPTIONS, Described, describe
-from ads.export.sources.normalise import to_bare_network
 from ads.export.sources.onnx_ends import fill_pixel_mask, input_of, with_scores_exposed
 from ads.export.sources.source import Source
 from ads.export.sources.trial_run import try_out
@@ -59,8 +59,9 @@ def open_source(request: Request) -> Source:
     described = describe(request, own, metadata.of_onnx(proto, path), Size(width, height) if height and width else None)
     card = described.card
     if card.input.size != (width or card.input.size.width, height or card.input.size.height):
+        fix = f"Leave out {option('size')}" if height and width else f"Give such a {option('size')}"
         raise InputError(
-            f"{path} takes {width or 'any'} x {height or 'any'} only. Leave out {option('size')}, "
+            f"{path} takes {width or 'any'} x {height or 'any'} only. {fix}, "
             f"and use {option('camera')} for frames of another size."
         )
     card, notes = _tried(proto, described, request)
@@ -88,12 +89,19 @@ def _reading_scores(
     if exposed is None:
         return proto, card
     with_scores, scores_name = exposed
-    settings = {"values": "logits", "scenery": head.settings["scenery"]}
-    asked = replace(card, heads={**card.heads, name: replace(head, outputs=(scores_name,), settings=settings)})
+
+    def read_with(**stated: str) -> Card:
+        scores_head = replace(head, outputs=(scores_name,), settings={"scenery": head.settings["scenery"], **stated})
+        asked = replace(card, heads={**card.heads, name: scores_head})
+        return _tried(with_scores, replace(described, card=asked), request)[0]
+
     try:
-        found, _ = _tried(with_scores, replace(described, card=asked), request)
-    except InputError:
-        return proto, card
+        found = read_with()
+    except InputError:  # They may be sigmoids. Under an argmax the largest wins all the same.
+        try:
+            found = read_with(values="logits")
+        except InputError:
+            return proto, card
     masks = []
     for each in (card, found):
         file = ModelFile(Path(request.source), each, with_scores.SerializeToString())

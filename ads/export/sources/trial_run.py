@@ -57,8 +57,7 @@ def try_out(described: Described, run: RunModel, file: Path | None) -> tuple[Car
     frame_bgr = fit_frame(described.frame_bgr, card.input)
     errors = []
     attempts = []
-    least_strides = {size.rounded_up(stride): stride for stride in reversed(_STRIDES)}
-    for stride in sorted(least_strides.values()):
+    for stride in _strides_to_try(size):
         spec = replace(card.input, stride=stride)
         pixels = to_pixels(frame_bgr, spec)
         try:
@@ -82,6 +81,14 @@ def try_out(described: Described, run: RunModel, file: Path | None) -> tuple[Car
             with _about_head(name, file):
                 head.accept_misalignment(card.heads[name], outputs)
     return found, [*described.notes, *_unread(found, runs)]
+
+
+def _strides_to_try(size: Size) -> list[int]:
+    """Return the least stride for each padded size."""
+    by_size: dict[Size, int] = {}
+    for stride in _STRIDES:
+        by_size.setdefault(size.rounded_up(stride), stride)
+    return list(by_size.values())
 
 
 def _unread(card: Card, runs: _Runs) -> list[str]:
@@ -126,7 +133,7 @@ def _read_head(head: HeadCard, runs: _Runs, unnamed: Outputs, file: Path | None)
             raise InputError(f"The model has no output {name!r}. {runs.listing()}")
     kind = find_kind(head.kind)
     fitting: dict[tuple[str, ...], HeadCard | AmbiguousError] = {}
-    misfits = [MisfitError("No output is left for it", fits_in_shape=False)]
+    misfits: dict[tuple[str, ...], MisfitError] = {(): MisfitError("No output is left for it", fits_in_shape=False)}
     for names in [head.outputs] if head.outputs else kind.candidates(unnamed):
         trial = runs.trial(names)
         try:
@@ -134,11 +141,11 @@ def _read_head(head: HeadCard, runs: _Runs, unnamed: Outputs, file: Path | None)
         except AmbiguousError as error:
             fitting[names] = error
         except MisfitError as error:
-            misfits.append(error)
-            if error.fits_in_shape:
-                _require_finite(trial)
+            misfits[names] = error
     if not fitting:
-        misfit = next((each for each in misfits if each.fits_in_shape), misfits[-1])
+        nearest = next((names for names in misfits if misfits[names].fits_in_shape), list(misfits)[-1])
+        misfit = misfits[nearest]
+        _require_finite(runs.trial(nearest))
         raise InputError(f"{runs.listing()} {misfit}. {_other_kind(head, runs)}Check {labels_key} and {output_key}.")
     chosen = list(fitting) if len(fitting) == 1 else [names for names in fitting if _MAIN_OUTPUT.fullmatch(names[0])]
     if len(chosen) != 1:

@@ -13,7 +13,7 @@ from ads.graph.builder import Builder, finite_flag, shape_of, typed
 from ads.graph.frame_input import place_in_graph
 from ads.graph.rewrites.rewrite import Rewrite
 from ads.heads.boxes.decoders.decoder import Decoder
-from ads.heads.boxes.decoders.finished import COLUMNS
+from ads.heads.boxes.decoders.finished import CLASS, COLUMNS, SCORE
 from ads.heads.boxes.result import BOXES, CLASS_IDS, CLASS_SCORES, COUNT_OUTPUT, SCORES
 from ads.spec.detector import Detector
 from ads.spec.frame import Input
@@ -38,8 +38,8 @@ class BoxGraph:
         if form == "maps":
             joined = build("Concat", *(build("Reshape", output, [1, width, -1]) for output in outputs), axis=2)
         else:
-            joined = build("Concat", *outputs, axis=1 if form == "columns" else 2)
-        rows = build("Transpose", joined, perm=[0, 2, 1]) if form in ("maps", "columns") else joined
+            joined = build("Concat", *outputs, axis=1 if form == "transposed" else 2)
+        rows = build("Transpose", joined, perm=[0, 2, 1]) if form in ("maps", "transposed") else joined
         return typed(rows, _FLOAT, [1, count, width])
 
     def _best_detections(self, build: Builder, outputs: Sequence[ir.Value]) -> ir.Value:
@@ -52,7 +52,7 @@ class BoxGraph:
         ]
         rows = build("Gather", build("Concat", *parts, axis=1), list(map(reading.columns.index, COLUMNS)), axis=1)
         rows = build("Concat", rows, np.zeros((most, len(COLUMNS)), np.float32), axis=0)
-        _, order = _top_k(build, build("Gather", rows, COLUMNS.index("score"), axis=1), most)
+        _, order = _top_k(build, build("Gather", rows, SCORE, axis=1), most)
         return typed(build("Reshape", build("Gather", rows, order), [1, most, -1]), _FLOAT, [1, most, len(COLUMNS)])
 
     def tail(self, build: Builder, logits: ir.Value) -> dict[str, ir.Value]:
@@ -69,6 +69,9 @@ class BoxGraph:
             classes = len(self.decoder.reading.class_places)
             scores = build("Gather", scores, self.decoder.reading.class_places, axis=2)
         corners = self._in_frame(build, corners)
+        if self.decoder.reading.form == "finished":  # A class id that no label has counts as not finite.
+            is_known = build("Less", build("Gather", logits, [CLASS], axis=2), np.float32(self.decoder.classes))
+            logits = build("Where", is_known, logits, np.float32("inf"))
         finite = finite_flag(build, logits, axis=2, rank=3)
         if not self.decoder.detector.nms_in_graph:
             return {

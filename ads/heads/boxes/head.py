@@ -13,7 +13,7 @@ from ads.artifact.tensors import FINITE, Outputs
 from ads.heads.boxes import self_test
 from ads.heads.boxes.accuracy import BoxAccuracy
 from ads.heads.boxes.decoders.decoder import Decoder
-from ads.heads.boxes.decoders.finished import FINISHED
+from ads.heads.boxes.decoders.finished import CLASS, FINISHED
 from ads.heads.boxes.decoders.registry import decoder_for, find_decoder
 from ads.heads.boxes.recognise import candidate_outputs, recognise_boxes
 from ads.heads.boxes.result import BOXES, CLASS_IDS, CLASS_SCORES, COUNT_OUTPUT, SCORE_THRESHOLD, SCORES, Detections
@@ -76,7 +76,8 @@ class BoxHead(Head):
 
     @classmethod
     def usual_input(cls, head: HeadCard) -> StatedInput:
-        return find_decoder(head.settings_as(Detector).decoder).usual_input
+        detector = head.settings_as(Detector)
+        return find_decoder(detector.decoder).input_for(detector.how_read)
 
     @classmethod
     def candidates(cls, outputs: Outputs) -> list[tuple[str, ...]]:
@@ -120,8 +121,16 @@ class BoxHead(Head):
         if decoder.reading.class_places:
             scores = scores[..., decoder.reading.class_places]
         spec = self.card.input
-        corners = out_of_place(corners, spec.place_in_network(spec.frame_size), spec.frame_size).astype(np.float32)
-        return {BOXES: corners, CLASS_SCORES: scores, FINITE: np.array([np.isfinite(logits).all()])}
+        corners = to_frame_pixels(corners, spec.place_in_network(spec.frame_size), spec.frame_size).astype(np.float32)
+        is_finite = np.isfinite(logits).all()
+        if self.detector.decoder == FINISHED:
+            is_finite &= logits[..., CLASS].max() < decoder.classes
+        return {BOXES: corners, CLASS_SCORES: scores, FINITE: np.array([is_finite])}
+
+    def why_not_finite(self) -> str:
+        if self.detector.decoder == FINISHED:
+            return "The network gives NaN, infinity, or a class id that no label has"
+        return super().why_not_finite()
 
     def further_inputs(self) -> list[Array]:
         return [np.array([self.detector.score_threshold], np.float32)] if self.detector.nms_in_graph else []
@@ -134,12 +143,12 @@ class BoxHead(Head):
         if CLASS_SCORES in outputs:
             every_box = outputs[BOXES][0], outputs[CLASS_SCORES][0]
             corners, scores, class_ids = suppress_boxes(*every_box, self.detector)
-            if self.is_reference and self.detector.across_classes:
+            if self.is_reference and self.detector.suppresses_across_classes:
                 rivals = rival_scores(Boxes.of(corners, class_ids), *every_box, self.detector)
         else:
             count = outputs[COUNT_OUTPUT][0]
             corners, scores, class_ids = (outputs[name][0, :count] for name in (BOXES, SCORES, CLASS_IDS))
-        corners = out_of_place(corners, self.card.input.place(frame_size), frame_size)
+        corners = to_frame_pixels(corners, self.card.input.place(frame_size), frame_size)
         corners = corners.clip(0, (*frame_size, *frame_size)).astype(np.float32)
         return Detections(corners, scores, class_ids, self.labels, frame_size, rivals, head=self.name)
 
@@ -186,7 +195,7 @@ class BoxHead(Head):
         return self_test.class_agreement(self_test.stored_boxes(expected), result.as_boxes(), len(self.labels))
 
 
-def out_of_place(corners: Array, place: tuple[Size, int, int], frame_size: Size) -> Array:
+def to_frame_pixels(corners: Array, place: tuple[Size, int, int], frame_size: Size) -> Array:
     """Move corners back into the pixels of a frame, which was given that size, left and top in a larger picture."""
     fitted, left, top = place
     return (corners - (left, top, left, top)) * np.tile(np.divide(frame_size, fitted), 2)

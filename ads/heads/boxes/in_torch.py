@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ads.artifact.tensors import FINITE
 from ads.heads.boxes.decoders.decoder import Decoder
-from ads.heads.boxes.decoders.finished import COLUMNS
+from ads.heads.boxes.decoders.finished import CLASS, COLUMNS, SCORE
 from ads.heads.boxes.result import BOXES, CLASS_SCORES
 from ads.heads.in_torch import TorchHead, is_finite
 from ads.spec.frame import Input
@@ -37,7 +37,7 @@ class TorchBoxes(TorchHead):
             return self._best_detections(outputs, pixels.dtype)
         if reading.form == "maps":
             return torch.cat([output.flatten(2) for output in outputs], dim=2).transpose(1, 2)
-        if reading.form == "columns":
+        if reading.form == "transposed":
             return torch.cat(list(outputs), dim=1).transpose(1, 2)
         return torch.cat(list(outputs), dim=2)
 
@@ -48,10 +48,13 @@ class TorchBoxes(TorchHead):
         table = torch.cat(parts, dim=1)
         rows = torch.stack([table[:, reading.columns.index(name)] for name in COLUMNS], dim=1)
         rows = torch.cat([rows, rows.new_zeros(most, len(COLUMNS))])
-        return rows[rows[:, COLUMNS.index("score")].topk(most).indices][None]
+        return rows[rows[:, SCORE].topk(most).indices][None]
 
     def forward(self, logits: Tensor) -> dict[str, Tensor]:
         corners, scores = self._decoder.in_torch(logits)
         if len(self.class_places):
             scores = scores.index_select(2, self.class_places)
-        return {BOXES: (corners - self.origin) * self.to_frame, CLASS_SCORES: scores, FINITE: is_finite(logits)}
+        finite = is_finite(logits)
+        if self._decoder.reading.form == "finished":
+            finite &= (logits[..., CLASS] < self._decoder.classes).all()
+        return {BOXES: (corners - self.origin) * self.to_frame, CLASS_SCORES: scores, FINITE: finite}

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import permutations
-from typing import Any
 
 from msgspec import structs
 
@@ -14,13 +13,13 @@ from ads.base.errors import InputError
 from ads.base.text import counted
 from ads.heads.boxes.decoders.decoded import require_corners
 from ads.heads.boxes.decoders.decoder import are_scores
-from ads.heads.boxes.decoders.finished import COLUMNS, FINISHED
+from ads.heads.boxes.decoders.finished import CLASS, COLUMNS, FINISHED, SCORE
 from ads.heads.boxes.decoders.registry import BUILT_IN, decoder_for
 from ads.heads.boxes.rows import finished_rows, read_rows
 from ads.heads.boxes.settings import SKIPPED_COLUMN, without_suppression
 from ads.heads.head import AmbiguousError, Array, MisfitError, Trial
 from ads.spec.card import HeadCard
-from ads.spec.detector import Detector, Reading
+from ads.spec.detector import Detector
 
 _MAX_COMBINED_OUTPUTS = 12
 _FINISHED_WIDTHS = ((6,), (5, 1), (4, 1, 1))
@@ -32,7 +31,7 @@ def candidate_outputs(outputs: Outputs) -> list[tuple[str, ...]]:
     """Boxes come in one to three lists, or in one map for each scale."""
     lists = [name for name, array in outputs.items() if array.ndim <= 3][:_MAX_COMBINED_OUTPUTS]
     maps = defaultdict(list)
-    for name, array in outputs.items():
+    for name, array in sorted(outputs.items(), key=lambda item: -item[1].size):
         if array.ndim == 4:
             maps[array.shape[1]].append(name)
     found = [names for count in (1, 2, 3) for names in permutations(lists, count)]
@@ -42,7 +41,7 @@ def candidate_outputs(outputs: Outputs) -> list[tuple[str, ...]]:
 def recognise_boxes(head: HeadCard, trial: Trial) -> HeadCard:
     described = head.settings_as(Detector)
     labels = len(head.labels)
-    form = described.reading.form if described.reading else None
+    form = described.how_read.form
     if form == "finished":
         return head.with_settings(_as_finished(described, trial, labels))
     finished = None
@@ -54,6 +53,11 @@ def recognise_boxes(head: HeadCard, trial: Trial) -> HeadCard:
     except MisfitError as error:
         if finished is None:
             raise _with_hints(error, described, trial, labels) from error
+        if not len(_detections(trial, finished)):
+            raise AmbiguousError(
+                "It seems to give finished detections, and found none by which to check their form. "
+                f"Write {_USUAL_COLUMNS}, in the order that it has them. The corners must be in pixels."
+            ) from error
         return head.with_settings(finished)
     if finished is not None:
         raise AmbiguousError(
@@ -61,10 +65,6 @@ def recognise_boxes(head: HeadCard, trial: Trial) -> HeadCard:
             f"Write transposed = false for the first, or {_USUAL_COLUMNS} for the second."
         )
     return head.with_settings(raw)
-
-
-def _with_reading(detector: Detector, **changes: Any) -> Detector:
-    return structs.replace(detector, reading=structs.replace(detector.reading or Reading(), **changes))
 
 
 def _as_raw(described: Detector, trial: Trial, labels: int) -> Detector:
@@ -79,7 +79,10 @@ def _as_raw(described: Detector, trial: Trial, labels: int) -> Detector:
             f"Each box may be a row or a column of the shape {trial.outputs[0].shape}. "
             "Write transposed = false for rows, or transposed = true for columns."
         )
-    detector = _with_reading(described, form=forms[0])
+    sizes = [output.size for output in trial.outputs]
+    if forms == ["maps"] and sizes != sorted(sizes, reverse=True):
+        raise MisfitError("Name its maps in order, from the finest to the coarsest")
+    detector = described.with_reading(form=forms[0])
     return decoder_for(detector, trial.size, labels).recognise(read_rows(trial.outputs, detector))
 
 
@@ -93,7 +96,7 @@ def _row_widths(outputs: Sequence[Array]) -> dict[str, int]:
     if ranks != {3}:
         return {}
     widths = {}
-    for form, box_axis, value_axis in (("rows", 1, 2), ("columns", 2, 1)):
+    for form, box_axis, value_axis in (("rows", 1, 2), ("transposed", 2, 1)):
         if len({each.shape[box_axis] for each in outputs}) == 1:
             widths[form] = sum(each.shape[value_axis] for each in outputs)
     return widths
@@ -101,30 +104,37 @@ def _row_widths(outputs: Sequence[Array]) -> dict[str, int]:
 
 def _as_finished(described: Detector, trial: Trial, labels: int) -> Detector:
     """With no `columns`, take only the usual order, and only if the values bear it out."""
-    stated = described.reading.columns if described.reading else ()
+    stated = described.how_read.columns
     widths = _finished_widths(trial.outputs)
-    is_usual = widths in _FINISHED_WIDTHS and (len(widths) < 3 or _holds_classes(trial, 2) > _holds_classes(trial, 1))
-    fits = sum(widths) == len(stated) if stated else is_usual
+    if stated:
+        fits = sum(widths) == len(stated)
+    elif len(widths) == 3:
+        fits = widths in _FINISHED_WIDTHS and _holds_classes(trial, 2) and not _holds_classes(trial, 1)
+    else:
+        fits = widths in _FINISHED_WIDTHS
     if not fits:
         raise MisfitError(f"Its finished detections must have {len(stated or COLUMNS)} columns", fits_in_shape=False)
-    detector = _with_reading(described, form="finished", columns=stated or COLUMNS, widths=widths)
-    detector = structs.replace(detector, decoder=FINISHED)
-    if detector.nms_iou == Detector().nms_iou:
-        detector = without_suppression(detector)
-    decoder = decoder_for(detector, trial.size, labels)
-    rows = finished_rows(trial.outputs, decoder.reading)
-    rows = rows[rows[:, 4] != 0]  # The others are padding.
+    detector = described.with_reading(form="finished", columns=stated or COLUMNS, widths=widths)
+    detector = without_suppression(structs.replace(detector, decoder=FINISHED))
+    rows = _detections(trial, detector)
     if not len(rows):
         return detector
-    if not are_scores(rows[:, 4]) or (rows[:, 5] % 1).any():
+    if not are_scores(rows[:, SCORE]) or (rows[:, CLASS] % 1).any():
         raise MisfitError("Its finished detections must have a score from 0 to 1, and a whole number as the class")
-    require_corners(rows[:, :4])
-    if rows[:, 5].max() >= decoder.classes:
+    require_corners(rows[:, :SCORE])
+    classes = decoder_for(detector, trial.size, labels).classes
+    if rows[:, CLASS].max() >= classes:
         raise InputError(
-            f"The model gives the class id {rows[:, 5].max():g}, and has {counted(decoder.classes, 'label')}. "
+            f"The model gives the class id {rows[:, CLASS].max():g}, and has {counted(classes, 'label')}. "
             "List one for each id from 0, with N/A for an id that is unused. For COCO's ids, give the labels coco-91."
         )
     return detector
+
+
+def _detections(trial: Trial, finished: Detector) -> Array:
+    """Return the rows that are no padding."""
+    rows = finished_rows(trial.outputs, finished.how_read)
+    return rows[rows[:, SCORE] != 0]
 
 
 def _finished_widths(outputs: Sequence[Array]) -> tuple[int, ...]:
@@ -159,7 +169,11 @@ def _with_hints(error: MisfitError, described: Detector, trial: Trial, labels: i
             if _as_raw(structs.replace(described, decoder=name), trial, labels).decoder == name:
                 others.append(name)
     if others:
-        return MisfitError(f"{error}. Its output fits the decoder {' or '.join(others)}")
+        fit = f"fits the decoder {' or '.join(others)}"
+        hint = f"Its output {fit}"
+        if not error.fits_in_shape:  # One label too many makes YOLOv5's objectness look like a class of YOLOv8.
+            hint = f"Count the labels, which have no background. If they are right, its output {fit}"
+        return MisfitError(f"{error}. {hint}")
     if _finished_widths(trial.outputs) in ((6,), (7,)):
         advice = f"name their columns in a description, in their order, as {_USUAL_COLUMNS}"
         return MisfitError(

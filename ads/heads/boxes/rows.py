@@ -4,21 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ads.heads.boxes.decoders.finished import COLUMNS
+from ads.heads.boxes.decoders.finished import COLUMNS, SCORE
 from ads.heads.head import Array
 from ads.spec.detector import Detector, Reading
 
 
 def read_rows(outputs: Sequence[Array], detector: Detector) -> Array:
-    reading = detector.reading or Reading()
+    reading = detector.how_read
     arrays = [output.astype(np.float32) for output in outputs]
     if reading.form == "finished":
         found = finished_rows(arrays, reading)
-        best = found[np.argsort(-found[:, COLUMNS.index("score")], kind="stable")[: detector.max_boxes]]
+        best = found[np.argsort(-found[:, SCORE], kind="stable")[: detector.max_boxes]]
         return np.pad(best, ((0, detector.max_boxes - len(best)), (0, 0)))[None]
     if reading.form == "maps":
         return np.concatenate([array.reshape(*array.shape[:2], -1) for array in arrays], axis=2).swapaxes(1, 2)
-    if reading.form == "columns":
+    if reading.form == "transposed":
         return np.concatenate(arrays, axis=1).swapaxes(1, 2)
     return np.concatenate(arrays, axis=2)
 

@@ -37,7 +37,7 @@ def configure_boxes(head: HeadCard, given: Mapping[str, Any]) -> HeadCard:
 
 
 def without_suppression(detector: Detector) -> Detector:
-    return structs.replace(detector, nms_iou=1.0, across_classes=False, max_boxes_per_class=detector.max_boxes)
+    return structs.replace(detector, nms_iou=1.0, max_boxes_per_class=detector.max_boxes)
 
 
 def _with_decoder(head: HeadCard, given: Mapping[str, Any]) -> HeadCard:
@@ -50,8 +50,10 @@ def _with_decoder(head: HeadCard, given: Mapping[str, Any]) -> HeadCard:
     reading = Reading(activation=one_of("activation", given.get("activation"), ["softmax", "sigmoid"]))
     if reading.activation is not None and name != "detr":
         raise InputError("activation is a key of the decoder detr. Leave it out.")
+    if "transposed" in given and "columns" in given:
+        raise InputError("columns is for finished detections, and transposed for any other output. Leave one out.")
     if "transposed" in given:
-        reading = structs.replace(reading, form="columns" if _flag("transposed", given["transposed"]) else "rows")
+        reading = structs.replace(reading, form="transposed" if _flag("transposed", given["transposed"]) else "rows")
     if "columns" in given:
         reading = structs.replace(reading, form="finished", columns=_columns(given["columns"]))
 

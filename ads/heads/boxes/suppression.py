@@ -12,7 +12,7 @@ from ads.spec.detector import Detector
 def suppress_boxes(corners: Array, class_scores: Array, detector: Detector) -> tuple[Array, Array, Array]:
     """Return the corners, scores and classes that survive, best first."""
     threshold = np.float32(detector.score_threshold)
-    if detector.across_classes:
+    if detector.suppresses_across_classes:
         places = np.flatnonzero(class_scores.max(axis=1) > threshold)
         class_ids = class_scores[places].argmax(axis=1)
         groups = np.zeros_like(class_ids)

@@ -104,7 +104,8 @@ class MaskGraph:
 
     def _checked_ids(self, build: Builder, class_ids: ir.Value) -> tuple[ir.Value, ir.Value]:
         """An id that no label has counts as not finite, so that it never reaches the caller."""
-        is_label = build("Equal", build("Clip", class_ids, np.float32(0), np.float32(self.classes - 1)), class_ids)
+        nearest_label = build("Clip", build("Floor", class_ids), np.float32(0), np.float32(self.classes - 1))
+        is_label = build("Equal", nearest_label, class_ids)
         is_known = build("Cast", build("Or", is_label, build("Equal", class_ids, np.float32(IGNORE))), to=_FLOAT)
         worst = build("ReduceMin", is_known, [1, 2, 3], keepdims=0)
         return class_ids, typed(build("Greater", worst, np.float32(0)), ir.DataType.BOOL, [1])

@@ -75,7 +75,8 @@ class MaskHead(Head):
         if is_rounded and "align_corners" not in described.settings and not self.settings.has_ids:
             raise AmbiguousError(
                 f"Its scores are {Size(width, height)} for an input of {size}, so edges depend on how they are "
-                "upsampled. Write align_corners = true or align_corners = false, as in the model's training."
+                "upsampled. Write align_corners = true or align_corners = false, as in the model's training. "
+                "A network that crops its borders needs neither: pad its input inside the model."
             )
 
     def in_words(self) -> str:

@@ -15,6 +15,7 @@ from ads.spec.frame import Size
 
 _MAX_DISTORTION = 2.5  # Between the shapes of a plane and of the input.
 _FLAT_STRIDES = (1, 2, 4, 8, 16, 32)
+_ALIGNED_STRIDES = {2, 4, 8, 16, 32}
 _SLACK = 0.05  # FP16 and quantised probabilities do not quite sum to 1.
 
 
@@ -101,7 +102,8 @@ def _has_fitting_channels(planes: Array, classes: int, stated: dict[str, Any]) -
 
 def _values_of(planes: Array, extreme: Array, classes: int, stated: str | None) -> str:
     is_lone = len(planes) == 1
-    if stated == "ids" or (stated is None and is_lone and (planes.dtype.kind != "f" or classes > 2)):
+    seem_ids = is_lone and _are_whole(planes) and (classes > 2 or _are_whole(extreme))
+    if stated == "ids" or (stated is None and seem_ids):
         _require_ids(np.append(planes, extreme[np.isfinite(extreme)]), classes, stated)
         return "ids"
     if stated in ("probabilities", "sigmoids") and not _are_fractions(planes):
@@ -147,4 +149,4 @@ def _are_fractions(values: Array) -> bool:
 def _has_aligned_corners(planes: Array, size: Size) -> bool:
     """With 513 pixels in and 65 cells out, cell i lies on pixel 8i."""
     strides = {(side - 1) / (cells - 1) for side, cells in zip(size[::-1], planes.shape[1:], strict=True)}
-    return len(strides) == 1 and strides <= set(_FLAT_STRIDES[1:])
+    return len(strides) == 1 and strides <= _ALIGNED_STRIDES

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from ads.base.arguments import as_list, one_of
 from ads.base.errors import InputError
@@ -12,14 +12,14 @@ from ads.spec.card import HeadCard
 from ads.spec.kinds import MASK_KIND
 from ads.spec.labels import Labels
 
-VALUES = ("logits", "probabilities", "sigmoids", "sigmoid-logits", "ids")
+Values = Literal["logits", "probabilities", "sigmoids", "sigmoid-logits", "ids"]
 
 OVER_HALF = 0.50000006  # The next number after 0.5 in FP32.
 
 
 @dataclass(frozen=True)
 class MaskSettings:
-    values: Literal["logits", "probabilities", "sigmoids", "sigmoid-logits", "ids"] = "logits"
+    values: Values = "logits"
     """Sigmoids are independent of each other: the best one over 0.5 wins, and otherwise a pixel has no class."""
     layout: Literal["chw", "hwc"] = "chw"
     align_corners: bool = False
@@ -66,7 +66,7 @@ def configure_mask(head: HeadCard, given: Mapping[str, Any]) -> HeadCard:
     if len(head.labels) < 2:
         raise InputError("A mask needs at least 2 classes. Name the background too.")
     settings = dict(given)
-    for key, choices in (("values", VALUES), ("layout", ("chw", "hwc"))):
+    for key, choices in (("values", get_args(Values)), ("layout", ("chw", "hwc"))):
         if key in given:
             settings[key] = one_of(key, given[key], choices)
     if not isinstance(given.get("align_corners", False), bool):

@@ -149,8 +149,33 @@ def test_rows_that_may_be_finished_ask_which_they_are(tmp_path):
 def test_as_many_logits_as_labels_ask_for_the_activation(tmp_path):
     logits = np.log(floats([[[0.01, 0.72 / 0.28, 0.01]]]))
     path = constant(tmp_path / "theirs.onnx", logits=logits, pred_boxes=floats([[CENTRED]]) / 64)
-    export_as_advised(arguments_for(path, CLASSES, "--decoder", "detr"))
+    export_as_advised(arguments_for(path, CLASSES, "--decoder", "detr", *UNIT_RGB))
     assert_one_person(tmp_path / "out", STRETCHED)
+
+
+def test_a_last_logit_that_may_be_a_class_is_asked_about(tmp_path):
+    path = constant(tmp_path / "theirs.onnx", logits=floats([[[-3, -2, -4, -5]]]), pred_boxes=floats([[CENTRED]]) / 64)
+    assert "may mean no object, or be a class" in refusal(*arguments_for(path, CLASSES, "--decoder", "detr"))
+
+
+def test_without_suppression_each_class_of_a_place_is_a_box(tmp_path):
+    path = constant(tmp_path / "theirs.onnx", output=floats([[[*CENTRED, 1, 0.5, 0.7, 0]]]))
+    ads_command(*arguments_for(path, CLASSES, "--decoder", "yolox", "--nms-iou", 1))
+    assert all(result.class_ids.tolist() == [1, 0] for result in results_of(tmp_path / "out", FRAME_BGR))
+
+
+def test_finished_detections_that_cannot_be_checked_ask_for_their_columns_and_never_drop_a_class(tmp_path):
+    text = """(float[1, 3, 64, 64] x) => (float[1, 1, 6] y) {
+        darkest = ReduceMin<keepdims = 0>(x)
+        is_white = Floor(darkest)
+        y = Mul(row, is_white)
+    }"""
+    path = write_onnx(tmp_path / "theirs.onnx", text, row=floats([[[*BOX, 0.9, 7]]]))
+    message, _ = export_as_advised(arguments_for(path, CLASSES, "--decoder", "boxes", *UNIT_RGB))
+    assert "found none" in message
+    for runtime in ONNX_RUNTIMES:
+        with ads.load(tmp_path / "out", runtime) as model, pytest.raises(ads.NonFiniteError, match="class id"):
+            model.predict(FRAME_BGR)
 
 
 SUPPRESSING = """

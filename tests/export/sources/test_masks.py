@@ -57,6 +57,19 @@ def test_each_form_gives_the_same_mask(form, tmp_path):
     assert ads.bench_model(tmp_path / "out", runtime="onnxruntime", frames=2).passed
 
 
+def test_the_scores_behind_a_finished_mask_of_floats_keep_their_meaning(tmp_path):
+    text = """(float[1, 3, 32, 48] x) => (float[1, 1, 32, 48] y) <int64[2] two = {0, 1}> {
+        logits = Gather<axis = 1>(x, two)
+        shares = Softmax<axis = 1>(logits)
+        best = ArgMax<axis = 1>(shares)
+        y = Cast<to = 1>(best)
+    }"""
+    path = write_onnx(tmp_path / "theirs.onnx", text)
+    ads_command(*arguments_for(path, COLOURS[:2], *UNIT_RGB, "--scores", *TIES_MAY_DIFFER))
+    for result in results_of(tmp_path / "out", FRAME_BGR):
+        np.testing.assert_allclose(result.confidence[CLASS_IDS < 2], 1 / (1 + np.exp(-200 / 255)), atol=1e-4)
+
+
 def test_a_finished_mask_with_too_few_labels_is_refused(tmp_path):
     path = write_onnx(tmp_path / "theirs.onnx", FORMS["an argmax"])
     assert "class id 2, and 2 labels" in refusal(*arguments_for(path, COLOURS[:2], *UNIT_RGB))

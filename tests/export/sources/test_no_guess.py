@@ -69,13 +69,19 @@ def test_labelled_frames_show_a_wrong_input_and_the_right_one(tmp_path):
 
 
 def test_hugging_faces_files_beside_an_onnx_file_describe_it(tmp_path):
-    preprocessor = {"do_rescale": False, "image_mean": [100, 0, 0], "image_std": 25.5, "size": 3}
+    preprocessor = {"do_normalize": True, "do_rescale": False, "image_mean": [100, 0, 0], "image_std": 25.5, "size": 3}
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(preprocessor))
     (tmp_path / "config.json").write_text(json.dumps({"id2label": {"1": "red", "0": "other"}}))
     output = ads_command("export", redness(tmp_path), "-o", tmp_path / "out").output
     assert "from the model's preprocessor_config.json" in output
     assert_red_is_above(tmp_path / "out", 100 + 0.7 * 25.5)
     assert ads.model_info(tmp_path / "out")[0].card.labels.names == tuple(CLASSES)
+
+
+def test_a_preprocessor_that_leaves_a_key_to_its_class_says_nothing_of_it(tmp_path):
+    preprocessor = {"image_processor_type": "MobileViTImageProcessor", "image_mean": 0.5, "image_std": 0.5}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(preprocessor))
+    assert "which mean or std or channels" in refusal(*arguments_for(redness(tmp_path), CLASSES))
 
 
 class OnBackbone(nn.Module):

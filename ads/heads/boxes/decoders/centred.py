@@ -19,10 +19,6 @@ _MIN_ROWS_TO_TELL = 100
 _NEARLY_ALL = 0.99
 
 
-def columns(build: "Builder", rows: "ir.Value", start: int, end: int) -> "ir.Value":
-    return build("Slice", rows, [start], [end], [2])
-
-
 def corners_in_graph(build: "Builder", centres: "ir.Value", sides: "ir.Value") -> "ir.Value":
     halves = build("Mul", sides, np.float32(0.5))
     return build("Concat", build("Sub", centres, halves), build("Add", centres, halves), axis=2)

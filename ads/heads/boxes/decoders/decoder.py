@@ -2,9 +2,8 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-import msgspec
 import numpy as np
 
 from ads.heads.head import Array, MisfitError
@@ -42,7 +41,12 @@ class Decoder(ABC):
 
     @property
     def reading(self) -> Reading:
-        return self.detector.reading or Reading()
+        return self.detector.how_read
+
+    @classmethod
+    def input_for(cls, reading: Reading) -> StatedInput:
+        """Override this where the family's members differ in their input."""
+        return cls.usual_input
 
     @property
     @abstractmethod
@@ -74,14 +78,15 @@ class Decoder(ABC):
         require_scores(scores)
         return self.detector
 
-    def with_reading(self, **changes: Any) -> Detector:
-        return msgspec.structs.replace(self.detector, reading=msgspec.structs.replace(self.reading, **changes))
-
     def shares(self, rows: Array) -> Array:
         """Return boxes x values from 0 to 1, which move when a box that matters does."""
         corners, scores = self.in_numpy(rows)
         places = (corners[0] / max(self.size)).clip(0, 1)
         return np.hstack([places * scores[0].max(axis=1, keepdims=True), scores[0]])
+
+
+def slice_columns(build: "Builder", rows: "ir.Value", start: int, end: int) -> "ir.Value":
+    return build("Slice", rows, [start], [end], [2])
 
 
 def require_pixels(coordinates: Array) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 
 from ads.datasets.known import COCO, COCO_91
 from ads.heads.boxes.decoders import centred
-from ads.heads.boxes.decoders.decoder import Decoder, are_scores
+from ads.heads.boxes.decoders.decoder import Decoder, are_scores, slice_columns
 from ads.heads.head import AmbiguousError, Array, MisfitError
-from ads.spec.detector import Detector
+from ads.spec.detector import Detector, Reading
 from ads.spec.stated_input import NORMALISATIONS, StatedInput
 
 if TYPE_CHECKING:
@@ -21,9 +21,17 @@ if TYPE_CHECKING:
     from ads.graph.builder import Builder
 
 
+_USUAL_SIGMOID_LOGIT = -1
+
+
 class Detr(Decoder):
     usual_input = StatedInput(channels="rgb", resize="stretch").over(NORMALISATIONS["imagenet"])
     needs_suppression = False
+
+    @classmethod
+    def input_for(cls, reading: Reading) -> StatedInput:
+        """Deformable DETR takes ImageNet's mean and std, and RT-DETR takes none."""
+        return StatedInput(channels="rgb", resize="stretch") if reading.activation == "sigmoid" else cls.usual_input
 
     @property
     def row_width(self) -> int:
@@ -46,20 +54,28 @@ class Detr(Decoder):
                 f"It has {self.classes} logits for as many labels. If the last one means no object, take it out of "
                 'the labels. If each class has a sigmoid of its own, as in RT-DETR, write activation = "sigmoid".'
             )
-        if rows[..., :-4].min() >= 0 and np.allclose(rows[..., :-4].sum(axis=2), 1, atol=0.01):
+        logits = rows[0, :, :-4]
+        if logits.min() >= 0 and np.allclose(logits.sum(axis=1), 1, atol=0.01):
             raise MisfitError("It must return logits, and these are probabilities")
-        return self.with_reading(activation=self.reading.activation or "softmax")
+        # Most queries find nothing. Under a softmax their last logit wins, and under sigmoids all theirs are low.
+        last_never_wins = (logits.argmax(axis=1) < self.classes).all()
+        if self.reading.activation is None and last_never_wins and np.median(logits.max(axis=1)) < _USUAL_SIGMOID_LOGIT:
+            raise AmbiguousError(
+                'Its last logit may mean no object, or be a class. Write activation = "softmax" for the first. For the '
+                'second, write activation = "sigmoid", and give a label for each logit, with N/A for an unused one.'
+            )
+        return self.detector.with_reading(activation=self.reading.activation or "softmax")
 
     def in_graph(self, build: "Builder", rows: "ir.Value") -> tuple["ir.Value", "ir.Value"]:
         end = self.row_width
-        logits = centred.columns(build, rows, 0, end - 4)
+        logits = slice_columns(build, rows, 0, end - 4)
         size = np.array(self.size, np.float32)
-        centres = build("Mul", centred.columns(build, rows, end - 4, end - 2), size)
-        sides = build("Mul", centred.columns(build, rows, end - 2, end), size)
+        centres = build("Mul", slice_columns(build, rows, end - 4, end - 2), size)
+        sides = build("Mul", slice_columns(build, rows, end - 2, end), size)
         corners = centred.corners_in_graph(build, centres, sides)
         if self.reading.activation == "sigmoid":
             return corners, build("Sigmoid", logits)
-        shares = centred.columns(build, build("Softmax", logits, axis=2), 0, self.classes)
+        shares = slice_columns(build, build("Softmax", logits, axis=2), 0, self.classes)
         is_best = build("Equal", build("ArgMax", shares, axis=2, keepdims=1), np.arange(self.classes))
         return corners, build("Where", is_best, shares, np.float32(0))
 

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ads.heads.boxes.decoders.centred import columns
-from ads.heads.boxes.decoders.decoder import Decoder
+from ads.heads.boxes.decoders.decoder import Decoder, slice_columns
 from ads.heads.head import Array
 
 if TYPE_CHECKING:
@@ -15,6 +14,8 @@ if TYPE_CHECKING:
 
 FINISHED = "finished"
 COLUMNS = ("left", "top", "right", "bottom", "score", "class")
+SCORE = COLUMNS.index("score")
+CLASS = COLUMNS.index("class")
 
 
 class Finished(Decoder):
@@ -25,8 +26,11 @@ class Finished(Decoder):
         return len(COLUMNS)
 
     def in_graph(self, build: "Builder", rows: "ir.Value") -> tuple["ir.Value", "ir.Value"]:
-        is_class = build("Equal", columns(build, rows, 5, 6), np.arange(self.classes, dtype=np.float32))
-        return columns(build, rows, 0, 4), build("Where", is_class, columns(build, rows, 4, 5), np.float32(0))
+        corners = slice_columns(build, rows, 0, SCORE)
+        score = slice_columns(build, rows, SCORE, SCORE + 1)
+        class_id = slice_columns(build, rows, CLASS, CLASS + 1)
+        is_class = build("Equal", class_id, np.arange(self.classes, dtype=np.float32))
+        return corners, build("Where", is_class, score, np.float32(0))
 
     def in_numpy(self, rows: Array) -> tuple[Array, Array]:
-        return rows[..., :4], rows[..., 4:5] * (rows[..., 5:] == np.arange(self.classes))
+        return rows[..., :SCORE], rows[..., [SCORE]] * (rows[..., [CLASS]] == np.arange(self.classes))

@@ -43,5 +43,4 @@ def find_decoder(name: str) -> type[Decoder]:
 
 
 def decoder_for(detector: Detector, size: Size, labels: int) -> Decoder:
-    model_classes = detector.reading.model_classes if detector.reading else None
-    return find_decoder(detector.decoder)(detector, size, model_classes or labels)
+    return find_decoder(detector.decoder)(detector, size, detector.how_read.model_classes or labels)

@@ -1,4 +1,4 @@
-"""The decoder `yolov5`, also for YOLOv7 and YOLOP. A row has a box's centre and size, its objectness and its classes.
+"""The decoder `yolov5`, also for YOLOv7. A row has a box's centre and size, its objectness and its classes.
 
 The model has applied its anchors and its sigmoids itself.
 """
@@ -6,7 +6,7 @@ The model has applied its anchors and its sigmoids itself.
 from typing import TYPE_CHECKING
 
 from ads.heads.boxes.decoders import centred
-from ads.heads.boxes.decoders.decoder import Decoder, require_scores
+from ads.heads.boxes.decoders.decoder import Decoder, require_scores, slice_columns
 from ads.heads.head import Array
 from ads.spec.detector import Detector
 from ads.spec.stated_input import NORMALISATIONS, StatedInput
@@ -34,7 +34,7 @@ class YoloV5(Decoder):
 
     def in_graph(self, build: "Builder", rows: "ir.Value") -> tuple["ir.Value", "ir.Value"]:
         centres, sides, objectness, classes = (
-            centred.columns(build, rows, start, end) for start, end in ((0, 2), (2, 4), (4, 5), (5, self.row_width))
+            slice_columns(build, rows, start, end) for start, end in ((0, 2), (2, 4), (4, 5), (5, self.row_width))
         )
         return centred.corners_in_graph(build, centres, sides), build("Mul", classes, objectness)
 

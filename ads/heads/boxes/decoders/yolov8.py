@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ads.heads.boxes.decoders import centred
-from ads.heads.boxes.decoders.decoder import Decoder, require_scores
+from ads.heads.boxes.decoders.decoder import Decoder, require_scores, slice_columns
 from ads.heads.boxes.decoders.yolov5 import YoloV5
 from ads.heads.head import Array
 from ads.spec.detector import Detector
@@ -29,7 +29,7 @@ class YoloV8(Decoder):
 
     def in_graph(self, build: "Builder", rows: "ir.Value") -> tuple["ir.Value", "ir.Value"]:
         centres, sides, scores = (
-            centred.columns(build, rows, start, end) for start, end in ((0, 2), (2, 4), (4, self.row_width))
+            slice_columns(build, rows, start, end) for start, end in ((0, 2), (2, 4), (4, self.row_width))
         )
         return centred.corners_in_graph(build, centres, sides), scores
 

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from ads.heads.boxes.decoders import centred
-from ads.heads.boxes.decoders.decoder import Decoder, require_scores
+from ads.heads.boxes.decoders.decoder import Decoder, require_scores, slice_columns
 from ads.heads.boxes.decoders.yolov5 import YoloV5
 from ads.heads.head import Array, MisfitError
 from ads.spec.detector import MAX_LOG_SIZE, Detector
@@ -46,7 +46,7 @@ class YoloX(Decoder):
         counts = {strides: sum(math.prod(self._grid(stride)) for stride in strides) for strides in _STRIDES}
         for strides, count in counts.items():
             if count == rows.shape[1]:
-                return self.with_reading(strides=strides)
+                return self.detector.with_reading(strides=strides)
         raise MisfitError(
             f"At {self.size}, grids with the strides 8, 16 and 32 have {counts[_STRIDES[0]]} cells, "
             f"and it returns {rows.shape[1]} rows"
@@ -65,7 +65,7 @@ class YoloX(Decoder):
         origins = table[:, :2].copy()
         strides = table[:, 2:].copy()
         offsets, log_sides, objectness, classes = (
-            centred.columns(build, rows, start, end) for start, end in ((0, 2), (2, 4), (4, 5), (5, self.row_width))
+            slice_columns(build, rows, start, end) for start, end in ((0, 2), (2, 4), (4, 5), (5, self.row_width))
         )
         centres = build("Add", build("Mul", offsets, strides), origins)
         sides = build("Mul", build("Exp", build("Min", log_sides, np.float32(MAX_LOG_SIZE))), strides)
