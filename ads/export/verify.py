@@ -8,7 +8,7 @@ from ads.datasets.dataset import Frames
 from ads.export.faulty_node import find_faulty_node
 from ads.export.sources.source import Source
 from ads.heads.parity import Parity
-from ads.heads.registry import for_scoring
+from ads.heads.registry import for_scoring, heads_of
 from ads.measure.checks import check_parity, frame_limit_for, misses
 from ads.measure.evaluate import compare
 from ads.runtimes import registry
@@ -26,7 +26,8 @@ def verify(
     A lower precision than FP32 needs no more than the gate will ask of it.
     """
     precision = effective_precision(file.card.variant)
-    heads = for_scoring(file.card)
+    # FP32 must match on boxes far under the threshold too. A lossy file is judged on those that ship.
+    heads = for_scoring(file.card) if precision is FP32 else heads_of(file.card)
 
     def faulty_node(runtime: str, frame: int) -> str | None:
         if source.is_quantised:  # The runtimes round integers in their own ways, and fuse what would run alone here.

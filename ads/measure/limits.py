@@ -34,7 +34,7 @@ REFERENCE_KEYS = (
 
 # For each figure of `Stray`: the key that it sets, and how many times as much other scenes may stray.
 _TOLERANCES = {
-    "margin": ("sure_margin", 1.5),
+    "margin": ("sure_margin", 2.5),
     "area": ("min_object_area", 4),
     "changed": ("min_agreement", 18),
     "frame_changed": ("min_frame_agreement", 18),

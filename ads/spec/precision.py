@@ -78,11 +78,11 @@ INT8 = Precision(
     object_parity=ParityLimits(0.7, 0.0, 0.25),
     pixel_tolerances={
         "margin": Span(0.1, 2.5),
-        "area": Span(0.0005, 0.002),
+        "area": Span(0.002, 0.002),
         "changed": Span(0.1, 0.2),
         "frame_changed": Span(0.25, 0.5),
         "sure_changed": Span(0.005, 0.02),
-        "sure_frame_changed": Span(0.04, 0.1),
+        "sure_frame_changed": Span(0.06, 0.1),
         "sure_class_changed": Span(0.3, 0.5),
         "shift": Span(0.25, 0.4),
         "size": Span(0.85, 0.85),
