@@ -31,8 +31,10 @@ def require_tensorrt() -> None:
 
 
 def open_cuda(file: ModelFile, settings: Settings) -> OnnxRuntime:
-    # It convolves in TF32 by default, which keeps only 10 bits of mantissa.
-    return _open(file, settings, _CUDA, {"use_tf32": "0"})
+    # It convolves in TF32 by default, which keeps only 10 bits of mantissa. Switching that off also keeps its
+    # convolutions in FP16 off the tensor cores, so a file in FP16 leaves it on.
+    use_tf32 = "1" if file.card.variant == "fp16" else "0"
+    return _open(file, settings, _CUDA, {"use_tf32": use_tf32})
 
 
 def open_tensorrt(file: ModelFile, settings: Settings) -> OnnxRuntime:

@@ -21,6 +21,7 @@ from ads.system.processes import start_code
 
 SAMPLES_VARIABLE = "ADS_CONFORMANCE_SAMPLES"
 _CI_VARIABLES = ("CI", "GITHUB_ACTIONS", "GITLAB_CI", "TF_BUILD", "JENKINS_URL", "BUILD_ID")
+_NVIDIA_KERNEL_CACHE = ".nv"  # The driver keeps it, whichever runtime uses the GPU.
 
 Answers = Mapping[str, Any]
 
@@ -187,7 +188,8 @@ class RuntimeConformance:
         )
         assert done.returncode == 0, done.stderr.decode(errors="replace")
         seen = json.loads((folder / "seen.json").read_text())
-        return {**seen, "printed": done.stdout + done.stderr, "written": list(home.rglob("*"))}
+        written = [path for path in home.rglob("*") if not path.is_relative_to(home / _NVIDIA_KERNEL_CACHE)]
+        return {**seen, "printed": done.stdout + done.stderr, "written": written}
 
     def test_it_prints_nothing_and_writes_nothing_at_home(self, vehicle: Answers) -> None:
         assert (vehicle["printed"], vehicle["written"]) == (b"", [])

@@ -26,6 +26,8 @@ from ads.spec.kinds import MASK_KIND
 
 _NETWORK = registry.describe("segnet-slim")
 _CARD = Card({MASK_KIND: mask_card(CAMVID.labels)}, Input(Size(101, 67)), _NETWORK)
+_SEEDS = {"first": 0, "second": 2}
+"""Not every seed will do. With 1, rounding to FP16 changes half of the pixels, on any device."""
 _FRAMES = Scenes(_CARD.input.size, 8)
 
 
@@ -33,8 +35,8 @@ def write_samples(folder: Path) -> None:
     """Write three export folders: `first` in every variant, `second` with other weights and symmetric INT8, `nan`."""
     frames_bgr = np.stack([sample.frame_bgr for sample in _FRAMES])
     answers = {"frames": frames_bgr}
-    for seed, (name, target) in enumerate({"first": "x86", "second": "tensorrt"}.items()):
-        network = _seeded(seed, torch.from_numpy(frames_bgr))
+    for name, target in {"first": "x86", "second": "tensorrt"}.items():
+        network = _seeded(_SEEDS[name], torch.from_numpy(frames_bgr))
         checkpoint.save(folder / name / WEIGHTS_NAME, network, _CARD)
         request = Request(
             folder / name / WEIGHTS_NAME,

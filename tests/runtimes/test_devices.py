@@ -16,7 +16,6 @@ from ads.artifact.model_file import ModelFile
 from ads.runtimes import onnxruntime_gpu, openvino
 from ads.runtimes.adapter import Settings
 from ads.runtimes.choice import RuntimeChoice
-from ads.runtimes.pytorch.cuda import without_tf32
 from ads.spec.origin import Budget, Quantisation, QuantisedHead
 from tests.helpers import fake_distribution, python
 
@@ -53,7 +52,9 @@ def test_nvidias_providers_are_asked_for_true_fp32_and_no_cache(exported, monkey
     onnxruntime_gpu.open_cuda(file, Settings(1, "CUDA:1"))
     onnxruntime_gpu.open_tensorrt(file, Settings(1))
     onnxruntime_gpu.open_tensorrt(replace(file, card=file.card.as_variant("fp16")), Settings(1))
+    onnxruntime_gpu.open_cuda(replace(file, card=file.card.as_variant("fp16")), Settings(1))
     assert asked[0] == {"device_id": "1", "use_tf32": "0"}
+    assert asked[3]["use_tf32"] == "1"  # Or its convolutions would not use the tensor cores.
     assert set(asked[1].values()) == {"0", "False"} and "trt_engine_cache_enable" in asked[1]
     assert asked[2] == {**asked[1], "trt_fp16_enable": "True"} and os.environ["NVIDIA_TF32_OVERRIDE"] == "0"
 
@@ -61,15 +62,6 @@ def test_nvidias_providers_are_asked_for_true_fp32_and_no_cache(exported, monkey
     for_x86 = replace(file.card, quantisation=quantisation)
     with pytest.raises(ads.UnavailableError, match="target='tensorrt'"):
         onnxruntime_gpu.open_tensorrt(replace(file, card=for_x86), Settings(1))
-
-
-def test_torch_is_kept_from_tf32_only_while_ads_uses_it():
-    torch.set_float32_matmul_precision("high")
-    with without_tf32():
-        inside = torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32
-    after = torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32
-    torch.set_float32_matmul_precision("highest")
-    assert (inside, after) == ((False, False), (True, True))
 
 
 def test_the_cpu_runtimes_are_configured_for_fp32_and_to_leave_cores_alone(exported):

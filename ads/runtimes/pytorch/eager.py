@@ -1,5 +1,7 @@
 """A network in eager PyTorch, giving the outputs that its exported graph gives."""
 
+import atexit
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +17,18 @@ from ads.models.pipeline import Pipeline
 from ads.runtimes.adapter import InUse
 from ads.spec.frame import Input
 from ads.system.quiet import quietly
+
+
+def _let_a_child_exit() -> None:
+    """Setting the thread count starts a pool. At its exit, a fork's child would crash in joining the pool's threads.
+
+    Setting the count once more makes torch abandon that pool. torch 2.11 needs this.
+    """
+    atexit.register(torch.set_num_threads, 1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_let_a_child_exit)
 
 
 @contextmanager
