@@ -10,6 +10,9 @@ TINY_SEGNET = "segnet-tiny"
 SMALL_BACKBONE = "test_resnet"
 """timm's ResNet for tests, with one narrow block in each stage."""
 
+SMALL_TRANSFORMER = "test_vit"
+"""timm's vision transformer for tests, with six narrow blocks."""
+
 IMPORT_IN_A_CHILD = f"import sys; sys.path.append({str(Path(__file__).parents[1])!r}); import tests.small; "
 """Code that a new interpreter must run before it builds that network. It imports torch."""
 

@@ -4,10 +4,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from ads.base.arguments import option
 from ads.base.errors import InputError, UnavailableError, first_line
+from ads.models.layers import resize
 from ads.system.quiet import quietly
 
 Pretrained = bool | Path
@@ -35,6 +37,43 @@ class Backbone(nn.Module):
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         return list(self.body(pixels))[-4:]
+
+
+class Transformer(nn.Module):
+    """A timm vision transformer for any whole number of patches. It returns four blocks' tokens as one feature map."""
+
+    def __init__(self, name: str, pretrained: Pretrained) -> None:
+        super().__init__()
+        self.body = _create(name, pretrained)
+        if type(self.body).__name__ != "VisionTransformer" or self.body.cls_token is None:
+            raise InputError(f"{name} is no plain vision transformer. Try vit_small_patch14_dinov2.")
+        self.body.reset_classifier(0)
+        depth = len(self.body.blocks)
+        self._returned = {(depth * quarter - 1) // 4 for quarter in (1, 2, 3, 4)}
+        self.width: int = self.body.embed_dim * len(self._returned)
+        self.patch_side: int = self.body.patch_embed.patch_size[0]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        patches = self.body.patch_embed.proj(pixels)
+        grid = patches.shape[-2:]
+        tokens = self.body.norm_pre(self._with_positions(patches))
+        kept = []
+        for place, block in enumerate(self.body.blocks):
+            tokens = block(tokens)
+            if place in self._returned:
+                kept.append(self.body.norm(tokens[:, self.body.num_prefix_tokens :]))
+        return torch.cat(kept, dim=2).unflatten(1, grid).permute(0, 3, 1, 2)
+
+    def _with_positions(self, patches: Tensor) -> Tensor:
+        """timm resizes the positions bicubically and with antialiasing, which not every ONNX runtime has."""
+        body = self.body
+        rows, columns = body.patch_embed.grid_size
+        positions = body.pos_embed[:, -rows * columns :].unflatten(1, (rows, columns)).permute(0, 3, 1, 2)
+        tokens = (patches + resize(positions, patches.shape[-2:])).flatten(2).transpose(1, 2)
+        prefix = torch.cat([token for token in (body.cls_token, body.reg_token) if token is not None], dim=1)
+        if not body.no_embed_class:
+            prefix = prefix + body.pos_embed[:, : body.num_prefix_tokens]
+        return torch.cat([prefix.expand(len(tokens), -1, -1), tokens], dim=1)
 
 
 def vgg_layers(name: str, pretrained: Pretrained) -> list[nn.Module]:

@@ -10,8 +10,8 @@ from torch import nn
 
 from ads.base.arguments import option
 from ads.base.errors import InputError
-from ads.models import bisenet, darknet_config, deeplab, yolo
-from ads.models.backbones import Backbone, Pretrained, vgg_layers
+from ads.models import bisenet, darknet_config, deeplab, dinov2, yolo
+from ads.models.backbones import Backbone, Pretrained, Transformer, vgg_layers
 from ads.models.darknet import Darknet
 from ads.models.fcn import Fcn8s
 from ads.models.lite import Lite
@@ -42,13 +42,17 @@ class Entry:
     """Of training crops. A network that looks far needs them to be nearly as large as the frame."""
     encoder: str | None = "backbone"
     """The part that can start from ImageNet weights."""
-    bfloat16_on_cpu: bool = True
-    """False for a network of depthwise layers, which a CPU trains faster in FP32."""
+    encoder_rate: float = 0.3
+    """The share of the learning rate that a trained encoder gets, since it has less to learn than a new head."""
+    mixed_precision: bool = True
+    """False for a network of depthwise layers, which trains faster in FP32."""
     loss_stride: int = 1
     """The loss looks at one row and column in so many. On all, it would cost a light network half of its time."""
     kind: str = MASK_KIND
     """The kind of its one head."""
     needs_anchors: bool = False
+    convolutional: bool = True
+    """False if matrix products do most of its work. Pruning narrows convolutions only."""
 
 
 def _segnet(summary: str, *widths: int, learning_rate: float = 1e-3, vgg: str | None = None) -> Entry:
@@ -65,6 +69,10 @@ def _backbone_name(network: Network) -> str:
 
 def _fcn(network: Network, classes: int, pretrained: Pretrained) -> nn.Module:
     return Fcn8s(classes, vgg_layers(_backbone_name(network), pretrained))
+
+
+def _dinov2(network: Network, classes: int, pretrained: Pretrained) -> nn.Module:
+    return dinov2.DinoV2(classes, Transformer(_backbone_name(network), pretrained))
 
 
 def _on_backbone(make: Callable[..., nn.Module]) -> _Builder:
@@ -90,7 +98,7 @@ ZOO: dict[str, Entry] = {
         "mobilenetv4_conv_small",
         stride=8,
         learning_rate=3e-3,
-        bfloat16_on_cpu=False,
+        mixed_precision=False,
         loss_stride=3,
     ),
     "segnet": _segnet("The paper's SegNet, from VGG16-BN", 64, 128, 256, 512, 512, vgg="vgg16_bn"),
@@ -104,6 +112,15 @@ ZOO: dict[str, Entry] = {
     "bisenet": _bisenet("A spatial and a context path"),
     "bisenet-aspp1": _bisenet("BiSeNet with concatenated ASPP", aspp=bisenet.JoinedAspp),
     "bisenet-aspp2": _bisenet("BiSeNet with residual ASPP", aspp=bisenet.ResidualAspp),
+    "dinov2": Entry(
+        "Accurate and slow: a teacher",
+        _dinov2,
+        "vit_small_patch14_dinov2",
+        stride=dinov2.STRIDE,
+        learning_rate=1e-3,
+        encoder_rate=0.03,
+        convolutional=False,
+    ),
     "yolov3": Entry(
         "Detects boxes",
         _on_backbone(yolo.yolov3),
@@ -119,7 +136,7 @@ ZOO: dict[str, Entry] = {
         "mobilenetv4_conv_small",
         stride=32,
         learning_rate=3e-3,
-        bfloat16_on_cpu=False,
+        mixed_precision=False,
         kind=BOXES_KIND,
         needs_anchors=True,
     ),

@@ -47,6 +47,12 @@ def prune(
     progress: Progress,
 ) -> Network:
     """Take `share` of the multiplications out of the objective's network, in place. Returns its new description."""
+    assert card.network is not None
+    if not registry.ZOO[card.network.name].convolutional:
+        raise InputError(
+            f"{card.network} cannot be pruned, since it is not made of convolutions. "
+            f"Train a smaller network with it as {option('teacher')}."
+        )
     refusal = InputError(
         f"{card.network} has layers that cannot be pruned. Use a ResNet or a MobileNet as {option('backbone')}."
     )

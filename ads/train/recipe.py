@@ -11,9 +11,11 @@ from ads.models.registry import Entry
 from ads.spec.frame import Channels, Size
 
 TrainingPrecision = Literal["fp32", "bf16", "fp16"]
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 _BATCH_SIZE = Bounds("a whole number from 2 up", 2, whole=True)
 _PRUNED_SHARE = Bounds("a number above 0 and below 1", 0, 1, excluded=(0, 1))
+_SHARE = Bounds("a number from 0 to 1", 0, 1)
 _SEED = Bounds("a whole number from 0 to 4294967295", 0, 2**32 - 1, whole=True)
 _SGD_RATE = 0.01
 _WEIGHT_DECAY = {"adamw": 0.05, "sgd": 1e-4}
@@ -38,6 +40,8 @@ class Recipe:
     weight_decay: float | None = None
     schedule: Literal["poly", "constant"] = "poly"
     augment: bool = True
+    mix: float = 0.0
+    """The share of the crops that get a part of another pasted in."""
     class_weights: bool = True
     dice_weight: float = 0.0
     aux_weight: float = 0.4
@@ -56,6 +60,7 @@ class Recipe:
         NOT_NEGATIVE.check(dice_weight=self.dice_weight, aux_weight=self.aux_weight)
         _BATCH_SIZE.check(batch_size=self.batch_size)
         _PRUNED_SHARE.check_optional(prune=self.prune)
+        _SHARE.check(mix=self.mix)
         _SEED.check(seed=self.seed)
         if self.epochs is not None and self.minutes is not None:
             raise InputError(f"Give {option('epochs')} or {option('minutes')}, not both.")
@@ -73,8 +78,8 @@ class Recipe:
         """Return the precision that was asked for, or else the fastest. Emulated bfloat16 is far slower than FP32."""
         if self.precision:
             return self.precision
-        if self.ipex:
+        if self.ipex or not entry.mixed_precision:
             return "fp32"
         if device.type == "cuda":
             return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-        return "bf16" if entry.bfloat16_on_cpu and torch.cpu._is_avx512_bf16_supported() else "fp32"
+        return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"

@@ -36,6 +36,8 @@ class Run:
 
     def agree(self, loss: float, spent: float, due: bool) -> tuple[float, float, bool]:
         """Return the mean loss and the first process's clock, so that all processes stop and validate together."""
+        if self.accelerator.num_processes == 1:
+            return loss, spent, due
         clock = [spent, float(due)] if self.accelerator.is_main_process else [0.0, 0.0]
         mine = [loss / self.accelerator.num_processes, *clock]
         shared = self.accelerator.reduce(torch.tensor(mine, dtype=torch.float64, device=self.accelerator.device), "sum")
@@ -93,5 +95,6 @@ class Run:
         )
 
     def _require_finite(self) -> None:
-        if not all(tensor.isfinite().all() for tensor in self.objective.state_dict().values()):
+        are_finite = [tensor.isfinite().all() for tensor in self.objective.state_dict().values()]
+        if not torch.stack(are_finite).all():
             raise self.diverged(f"The weights are not finite after step {self.position.steps}")

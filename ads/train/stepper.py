@@ -14,11 +14,9 @@ from ads.base.errors import InputError
 from ads.models.registry import Entry
 from ads.runtimes import registry
 from ads.system.quiet import quietly
-from ads.train.recipe import Recipe
+from ads.train.recipe import DTYPES, Recipe
 
-_ENCODER_RATE = 0.3  # Trained layers learn more slowly than a new head.
 _MOMENTUM = 0.9
-_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 class Stepper:
@@ -35,10 +33,10 @@ class Stepper:
     ) -> None:
         self._objective = objective.to(accelerator.device)
         self._accelerator = accelerator
-        self._dtype = _DTYPES[recipe.precision_for(entry, accelerator.device)]
+        self._dtype = DTYPES[recipe.precision_for(entry, accelerator.device)]
         self._scaler = torch.amp.GradScaler(accelerator.device.type, enabled=self._dtype == torch.float16)
         encoder = getattr(objective.network, entry.encoder) if entry.encoder and has_trained_encoder else nn.Identity()
-        self._optimizer = _optimizer(objective, encoder, recipe)
+        self._optimizer = _optimizer(objective, encoder, entry.encoder_rate, recipe)
         self._peak_rate = recipe.rate_for(entry)
         if state is not None:
             objective.load_state_dict(state["weights"])
@@ -53,32 +51,33 @@ class Stepper:
         for group in self._optimizer.param_groups:
             group["lr"] = self._peak_rate * group["share"] * rate_factor
         device = self._accelerator.device
-        total = 0.0
+        total = torch.zeros((), device=device)
         for place, batch in enumerate(batches):
             with ExitStack() as stack:
                 if place < len(batches) - 1:
                     stack.enter_context(self._accelerator.no_sync(self._model))
                 if place > 0:
                     stack.enter_context(_kept_statistics(self._objective))
+                on_device = [tensor.to(device, non_blocking=True) for tensor in batch]
                 with torch.autocast(device.type, self._dtype, enabled=self._dtype != torch.float32):
-                    loss = self._model(*(tensor.to(device) for tensor in batch)) / len(batches)
+                    loss = self._model(*on_device) / len(batches)
                 self._scaler.scale(loss).backward()
-            total += loss.item()
+            total += loss.detach()
         self._scaler.step(self._optimizer)
         self._scaler.update()
         self._optimizer.zero_grad()
-        return total
+        return total.item()  # The only point of a step at which the CPU waits for a GPU.
 
     def state(self) -> dict[str, Any]:
         parts = {"weights": self._objective, "optimizer": self._optimizer, "scaler": self._scaler}
         return {name: part.state_dict() for name, part in parts.items()}
 
 
-def _optimizer(objective: nn.Module, encoder: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+def _optimizer(objective: nn.Module, encoder: nn.Module, encoder_rate: float, recipe: Recipe) -> torch.optim.Optimizer:
     slow = set(encoder.parameters())
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for parameter in objective.parameters():
-        share = _ENCODER_RATE if parameter in slow else 1.0
+        share = encoder_rate if parameter in slow else 1.0
         decay = recipe.decay if parameter.ndim > 1 else 0.0
         groups.setdefault((share, decay), []).append(parameter)
     listed = [{"params": group, "share": share, "weight_decay": decay} for (share, decay), group in groups.items()]

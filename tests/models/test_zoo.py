@@ -1,10 +1,12 @@
 import pytest
 import safetensors.torch
+import timm
 import torch
 import torchvision
 
 from ads import InputError, UnavailableError
 from ads.models import checkpoint, registry
+from ads.models.backbones import Transformer
 from ads.spec.origin import Network
 from tests.helpers import ads_command, settle_batch_norm
 
@@ -33,6 +35,21 @@ def test_backbone_weights_come_from_a_file_of_that_network_only(tmp_path):
     for name in ("lite", "segnet-slim"):
         with pytest.raises(InputError, match=r"does not hold the weights|Leave out `backbone_weights`"):
             registry.build(Network(name), 3, path)
+
+
+@pytest.mark.parametrize("name", ["test_vit", "vit_small_patch14_reg4_dinov2"])
+def test_a_transformer_gives_timms_features_at_its_own_size(name, monkeypatch):
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name: create(name, img_size=112, depth=4))
+    backbone = Transformer(name, pretrained=False).eval()
+    pixels = torch.randn(2, 3, 112, 112)
+    expected = backbone.body.forward_intermediates(pixels, norm=True, intermediates_only=True)
+    assert torch.allclose(backbone(pixels), torch.cat(expected, dim=1), atol=1e-5)
+
+
+def test_dinov2_takes_only_a_transformer():
+    with pytest.raises(InputError, match="no plain vision transformer"):
+        registry.build(Network("dinov2", "resnet18"), 3)
 
 
 def test_fcn_starts_by_upsampling_bilinearly():

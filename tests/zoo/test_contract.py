@@ -21,12 +21,13 @@ from ads.train import loop
 from ads.train.recipe import Recipe
 from ads.train.start import Start
 from tests.helpers import ONNX_RUNTIMES, ads_command, multiply_adds, normalised, settle_batch_norm
-from tests.small import SMALL_BACKBONE, TINY_SEGNET
+from tests.small import SMALL_BACKBONE, SMALL_TRANSFORMER, TINY_SEGNET
 
 pytestmark = pytest.mark.slow
 
 ODD = Size(99, 67)
 SEGMENTERS = [name for name, entry in registry.ZOO.items() if entry.kind == "mask" and name != TINY_SEGNET]
+SMALL_BACKBONES = {"resnet18": SMALL_BACKBONE, "vgg19": "vgg11", "vit_small_patch14_dinov2": SMALL_TRANSFORMER}
 WIDE_SEGNETS = ["segnet", "segnet-224"]
 """They take no smaller backbone. In CI, segnet-slim goes through the whole contract with the same code."""
 
@@ -34,7 +35,7 @@ WIDE_SEGNETS = ["segnet", "segnet-224"]
 def cases():
     """Each network on a small backbone for CI, and as users get it for the long run."""
     for name in SEGMENTERS:
-        small = {"resnet18": SMALL_BACKBONE, "vgg19": "vgg11"}.get(registry.ZOO[name].backbone)
+        small = SMALL_BACKBONES.get(registry.ZOO[name].backbone)
         if small:
             yield pytest.param((name, small), id=f"{name}-{small}")
         is_long = small or name in WIDE_SEGNETS
@@ -105,7 +106,8 @@ def test_it_quantises(exports, scenes, runtime):
     fp32, int8 = ModelFile.read(exports / "fp32.onnx"), ModelFile.read(exports / "int8.onnx")
     made, frames = int8.card.quantisation, open_dataset(scenes).split("test")
     assert made.integer_convolutions[runtime] >= 0.6 * made.convolutions
-    assert len(int8.content) < 0.5 * len(fp32.content)
+    if registry.ZOO[fp32.card.network.name].convolutional:
+        assert len(int8.content) < 0.5 * len(fp32.content)
     with ads.load(fp32.path, runtime) as exact, ads.load(int8.path, runtime) as rounded:
         assert accuracy_of(rounded, frames).miou > accuracy_of(exact, frames).miou - 0.03
 
@@ -113,6 +115,10 @@ def test_it_quantises(exports, scenes, runtime):
 def test_it_is_pruned_and_still_knows_the_scenes(weights, scenes, tmp_path):
     start, dataset = Start(checkpoint.read_card(weights).network, checkpoint=weights), open_dataset(scenes)
     recipe = Recipe(epochs=2, augment=False, class_weights=False, prune=0.1)
+    if not registry.ZOO[start.network.name].convolutional:
+        with pytest.raises(ads.InputError, match="cannot be pruned"):
+            loop.train(start, dataset, loop.Output(tmp_path), recipe)
+        return
     loop.train(start, dataset, loop.Output(tmp_path), recipe)
     pruned = tmp_path / CHECKPOINT_NAME
     assert multiply_adds(pruned) <= 0.9 * multiply_adds(weights)
