@@ -108,6 +108,8 @@ def _card_in_words(card: Card) -> list[str]:
         training = card.training
         scores = "".join(f", to a val {title} of {score:.3f}" for title, score in training.val_scores.items())
         lines.append(f"It was trained on {training.dataset} for {counted(training.steps, 'step')}{scores}.")
+        if training.teacher is not None:
+            lines.append(f"Its teacher was {training.teacher}.")
         lines += [f"Trained on {credit}" for credit in training.credits]
     if card.quantisation is not None:
         lines += _quantisation_in_words(card.quantisation, heads)

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from ads.train.log import Record
 
 _NOT_IN_THE_CARD = ("output", "overwrite", "resume", "progress", "on_validation")
-_PATHS = ("data", "labels", "backbone_weights", "init")
+_PATHS = ("data", "labels", "backbone_weights", "init", "teacher")
+_MIX_WITH_A_TEACHER = 0.75
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ def train_model(
     backbone_weights: PathLike | None = None,
     init: PathLike | None = None,
     prune: float | None = None,
+    teacher: PathLike | None = None,
     size: SizeLike | None = None,
     crop: SizeLike | None = None,
     mean: Sequence[float] | None = None,
@@ -60,6 +62,7 @@ def train_model(
     weight_decay: float | None = None,
     schedule: Literal["poly", "constant"] = "poly",
     augment: bool = True,
+    mix: float | None = None,
     class_weights: bool = True,
     dice_weight: float = 0.0,
     aux_weight: float = 0.4,
@@ -87,6 +90,7 @@ def train_model(
         backbone_weights: A file of those weights, in place of the download.
         init: Start from this checkpoint. Its classes may differ.
         prune: First remove channels from `init`, up to this share of its multiplications.
+        teacher: A checkpoint with the same classes. The network learns from its answers as well as from the labels.
         size: What the network sees, as (width, height). By default, the frames' size; or 416x416 to detect.
         crop: The size of the random crops. By default, the model's.
         mean: That of red, green and blue scaled to 0..1. By default, ImageNet's.
@@ -98,6 +102,7 @@ def train_model(
         weight_decay: By default 0.05, or 0.0001 for SGD.
         schedule: "poly" warms up, and then decays.
         augment: Vary scale, side and colour. Crops are always random.
+        mix: The share of the crops that get a part of another pasted in. By default 0, or 0.75 with a teacher.
         class_weights: Weigh rare classes more.
         dice_weight: That of the Dice loss, beside cross-entropy.
         aux_weight: That of each auxiliary head's loss.
@@ -128,8 +133,11 @@ def train_model(
     from ads.train import log, loop
     from ads.train.recipe import Recipe
     from ads.train.start import choose_start
+    from ads.train.teacher import Teacher
 
     require_unit_scale(optional_channels(option("mean"), mean), optional_channels(option("std"), std))
+    if mix is None:
+        mix = _MIX_WITH_A_TEACHER if teacher is not None and augment else 0.0
     recipe = Recipe(
         epochs=epochs,
         minutes=minutes,
@@ -144,6 +152,7 @@ def train_model(
         weight_decay=weight_decay,
         schedule=one_of(option("schedule"), schedule, ["poly", "constant"]),
         augment=augment,
+        mix=mix,
         class_weights=class_weights,
         dice_weight=dice_weight,
         aux_weight=aux_weight,
@@ -161,7 +170,8 @@ def train_model(
     place = loop.Output(folder, command=command)
     if resume or overwrite:
         place = replace(place, earlier_run="resume" if resume else "overwrite")
-    card = loop.train(start, dataset, place, recipe, progress or silent, on_validation or (lambda record: None))
+    opened = None if teacher is None else Teacher.open(as_path("teacher", teacher))
+    card = loop.train(start, dataset, place, recipe, progress or silent, on_validation or (lambda record: None), opened)
     return Trained(folder / CHECKPOINT_NAME, card, folder / log.TABLE_NAME, folder / log.PLOT_NAME)
 
 

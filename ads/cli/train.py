@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     metavar="SHARE",
     help="First remove channels from --init, up to this share of its multiplications.",
 )
+@click.option(
+    "--teacher", type=PATH, help="Also learn from the answers of this checkpoint, which has the same classes."
+)
 @click.option("--size", metavar="WxH", help="What the network sees.  [default: the frames' size; 416x416 to detect]")
 @click.option("--crop", metavar="WxH", help="The size of the random crops.  [default: the model's]")
 @mean_option
@@ -42,6 +45,12 @@ if TYPE_CHECKING:
 @click.option("--weight-decay", type=float, help="[default: 0.05; 0.0001 for SGD]")
 @click.option("--schedule", type=choice("poly", "constant"), default="poly", help="poly warms up, then decays.")
 @click.option("--augment/--no-augment", default=True, help="Vary scale, side and colour. Crops are always random.")
+@click.option(
+    "--mix",
+    type=float,
+    metavar="SHARE",
+    help="Paste a part of another crop into this share of them.  [default: 0; 0.75 with --teacher]",
+)
 @click.option("--class-weights/--no-class-weights", default=True, help="Weigh rare classes more.")
 @click.option("--dice-weight", type=float, default=0.0, help="That of the Dice loss, beside cross-entropy.")
 @click.option("--aux-weight", type=float, default=0.4, help="That of each auxiliary head's loss.")

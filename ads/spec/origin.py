@@ -52,6 +52,8 @@ class Training:
     credits: tuple[str, ...] = ()
     """Those of the public datasets that the weights have learnt from, with their terms."""
     val_ap: float | None = None
+    teacher: str | None = None
+    """The network that these weights were distilled from."""
 
     @property
     def val_scores(self) -> dict[str, float]:

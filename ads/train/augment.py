@@ -1,4 +1,4 @@
-"""Random scale, crop, flip and colour jitter."""
+"""Random scale, crop, flip and colour jitter, and the mixing of two crops."""
 
 import cv2
 import numpy as np
@@ -10,6 +10,7 @@ PADDING = 114
 
 _SCALES = (0.7, 1.5)
 _JITTER = 0.3
+_PASTED_SIDES = (0.4, 0.9)
 _LUMA_BGR = np.array([0.114, 0.587, 0.299])
 
 
@@ -34,6 +35,24 @@ def augment(
     if varied and rng.random() < 0.5:
         return frame_bgr[:, ::-1].copy(), mask[:, ::-1].copy()
     return frame_bgr, mask
+
+
+def paste(view: tuple[Frame, Mask], other: tuple[Frame, Mask], rng: np.random.Generator) -> tuple[Frame, Mask]:
+    """Return the view with a part of another in it: a rectangle (CutMix), or half of its classes (ClassMix)."""
+    frame_bgr, mask = view
+    other_bgr, other_mask = other
+    if rng.random() < 0.5:
+        height, width = np.rint(rng.uniform(*_PASTED_SIDES, 2) * mask.shape).astype(int)
+        top = rng.integers(mask.shape[0] - height + 1)
+        left = rng.integers(mask.shape[1] - width + 1)
+        pasted = np.zeros_like(mask)
+        pasted[top : top + height, left : left + width] = 1
+    else:
+        is_chosen = rng.integers(2, size=IGNORE + 1, dtype=np.uint8)
+        is_chosen[IGNORE] = 0
+        pasted = is_chosen[other_mask]
+    mixed_bgr = cv2.copyTo(other_bgr, pasted, frame_bgr.copy())
+    return np.asarray(mixed_bgr, np.uint8), np.where(pasted, other_mask, mask)
 
 
 def jitter(frame_bgr: Frame, rng: np.random.Generator) -> Frame:

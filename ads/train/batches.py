@@ -2,20 +2,23 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
 from typing import Any, Protocol
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from ads.datasets.dataset import Frames
+from ads.datasets.dataset import Frames, Sample
 from ads.imaging.images import Frame, Mask
 from ads.spec.frame import Size
-from ads.train.augment import augment
+from ads.train.augment import augment, paste
+
+_MAX_DECODED_BYTES = 300_000_000  # In each process that makes crops.
 
 
 class Views(Protocol):
@@ -36,10 +39,27 @@ class MaskViews:
     size: Size
     crop: Size
     varied: bool = True
+    mixed_share: float = 0.0
+    _decoded: dict[int, Sample] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __call__(self, index: int, rng: np.random.Generator) -> tuple[Frame, Mask]:
-        sample = self.frames.read(index)
+        view = self._view(index, rng)
+        if rng.random() >= self.mixed_share:
+            return view
+        return paste(view, self._view(int(rng.integers(len(self.frames))), rng), rng)
+
+    def _view(self, index: int, rng: np.random.Generator) -> tuple[Frame, Mask]:
+        sample = self._read(index)
         return augment(sample.frame_bgr, sample.truth, self.size, self.crop, rng, self.varied)
+
+    def _read(self, index: int) -> Sample:
+        """Decoding is over half of a crop's cost, and a GPU waits for it. So a small dataset is decoded only once."""
+        if index in self._decoded:
+            return self._decoded[index]
+        sample = self.frames.read(index)
+        if len(self.frames) * (sample.frame_bgr.nbytes + sample.truth.nbytes) <= _MAX_DECODED_BYTES:
+            self._decoded[index] = sample
+        return sample
 
 
 @dataclass(frozen=True)
@@ -64,9 +84,14 @@ def batches(
     # Any other way to start the workers runs the caller's script again, which then needs a guard for `__main__`.
     workers = workers if sys.platform == "linux" else 0
     context = "fork" if workers else None
-    return iter(
-        DataLoader(crops, batch_sampler=map(list, numbers), num_workers=workers, multiprocessing_context=context)
+    loader = DataLoader(
+        crops,
+        batch_sampler=map(list, numbers),
+        num_workers=workers,
+        multiprocessing_context=context,
+        pin_memory=workers > 0 and torch.cuda.is_available(),
     )
+    return iter(loader)
 
 
 @lru_cache(maxsize=2)

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from torch import nn
 
+from ads.base.arguments import option
+from ads.base.errors import InputError
 from ads.datasets.dataset import Frames, Sample
 from ads.datasets.survey import Survey
 from ads.models.registry import Entry
@@ -13,6 +15,7 @@ from ads.spec.kinds import BOXES_KIND, MASK_KIND
 from ads.spec.labels import Labels
 from ads.train.recipe import Recipe
 from ads.train.start import Start
+from ads.train.teacher import Teacher
 
 if TYPE_CHECKING:
     from ads.train.batches import Views
@@ -38,5 +41,10 @@ class KindTraining(Protocol):
         """
 
 
-def training_for(entry: Entry, recipe: Recipe) -> KindTraining:
-    return pkgutil.resolve_name(_TRAININGS[entry.kind])(entry, recipe)
+def training_for(entry: Entry, recipe: Recipe, teacher: Teacher | None = None) -> KindTraining:
+    make = pkgutil.resolve_name(_TRAININGS[entry.kind])
+    if entry.kind == MASK_KIND:
+        return make(entry, recipe, teacher)
+    if teacher is not None or recipe.mix:
+        raise InputError(f"{option('teacher')} and {option('mix')} are for segmentation. Leave them out.")
+    return make(entry, recipe)

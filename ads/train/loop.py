@@ -33,6 +33,7 @@ from ads.train.run import Run
 from ads.train.schedule import RunLength, Validations, rate_factor
 from ads.train.start import Start
 from ads.train.stepper import Stepper
+from ads.train.teacher import Teacher
 
 DEFAULT_EPOCHS = 100
 _RECORDS = 200
@@ -80,6 +81,7 @@ def train(
     recipe: Recipe,
     progress: Progress = silent,
     on_validation: Callable[[log.Record], None] = lambda record: None,
+    teacher: Teacher | None = None,
 ) -> Card:
     """Train on `train`, and keep the checkpoint that scores best on `val` (else the last).
 
@@ -93,7 +95,10 @@ def train(
     val_frames = dataset.split("val") if "val" in dataset.splits else None
     entry = registry.ZOO[start.network.name]
     _require_fitting_labels(dataset, frames, entry.kind)
-    training = training_for(entry, recipe)
+    training = training_for(entry, recipe, teacher)
+    if teacher is not None:
+        _require_usable_teacher(teacher, dataset, output)
+        teacher.move_to(accelerator.device)
     found = _check_splits(frames, val_frames, training, progress)
 
     card = training.card(start, dataset.labels, found)
@@ -102,7 +107,7 @@ def train(
     registry.require_size(card.input.size)
     crops = Crops(views, recipe.seed)
     step_crops = _crops_per_step(recipe, accelerator)
-    settings = _settings(start, dataset, card, recipe, len(frames), step_crops)
+    settings = _settings(start, teacher, dataset, card, recipe, len(frames), step_crops)
 
     if resuming:
         position, state = resume.load(output.folder / resume.STATE_NAME, settings)
@@ -123,7 +128,7 @@ def train(
     stepper = Stepper(objective, recipe, entry, start.has_trained_encoder, accelerator, state)
     stream = _batches_after(position.steps, crops, recipe, accelerator)
     budget = _run_length(recipe, len(frames), step_crops, position.elapsed_s)
-    origin = _origin(start, dataset, recipe.seed, output.command)
+    origin = _origin(start, teacher, dataset, recipe.seed, output.command)
     run = Run(output.folder, card, origin, position, objective, stepper, budget, accelerator)
     run.save_state()
     if accelerator.is_main_process and not resuming:
@@ -137,6 +142,13 @@ def _require_fitting_labels(dataset: Dataset, frames: Frames, kind: str) -> None
     misfit = labelling.why_not_for(HeadCard(kind, dataset.labels), frames.description)
     if misfit is not None:
         raise InputError(misfit)
+
+
+def _require_usable_teacher(teacher: Teacher, dataset: Dataset, output: Output) -> None:
+    teacher.require_classes(dataset.labels)
+    student = output.folder / CHECKPOINT_NAME
+    if student.exists() and student.samefile(teacher.path):
+        raise InputError(f"The student would replace its teacher, {teacher.path}. Choose another {option('output')}.")
 
 
 def _check_splits(frames: Frames, val_frames: Frames | None, training: KindTraining, progress: Progress) -> Survey:
@@ -169,10 +181,12 @@ def _run_length(recipe: Recipe, frame_count: int, step_crops: int, elapsed_s: fl
     return RunLength(steps=math.ceil((recipe.epochs or DEFAULT_EPOCHS) * frame_count / step_crops), started=started)
 
 
-def _origin(start: Start, dataset: Dataset, seed: int, command: str | None) -> Training:
+def _origin(start: Start, teacher: Teacher | None, dataset: Dataset, seed: int, command: str | None) -> Training:
     """Return what the card says of the training, before its first step."""
-    credits = dict.fromkeys(credit for credit in (*start.credits(), dataset.credit) if credit)
-    return Training(dataset.root.resolve().name, 0, 0.0, seed, None, command, tuple(credits))
+    inherited = (*start.credits(), *(teacher.credits if teacher else ()))
+    credits = dict.fromkeys(credit for credit in (*inherited, dataset.credit) if credit)
+    title = teacher.card.title if teacher else None
+    return Training(dataset.root.resolve().name, 0, 0.0, seed, None, command, tuple(credits), teacher=title)
 
 
 def _take_steps(
@@ -192,10 +206,15 @@ def _take_steps(
     validations = Validations(budget, spent)
     spent_at_record = spent
     losses = []
+    clock_starts_at = position.steps + 1
+    elapsed_before_s = budget.elapsed_s
     while spent < 1:
         factor = rate_factor(spent) if recipe.schedule == "poly" else 1.0
         loss = run.stepper.step([next(stream) for _ in range(recipe.accumulate)], factor)
         position.steps += 1
+        if position.steps == clock_starts_at:
+            # cuDNN compiles kernels in the first step, which can take longer than the whole warm-up.
+            budget.started = time.monotonic() - elapsed_before_s
         spent = budget.spent(position.steps)
         loss, spent, due = run.agree(loss, spent, validations.due(spent))
         if not math.isfinite(loss):
@@ -218,7 +237,7 @@ def _take_steps(
 
 
 def _settings(
-    start: Start, dataset: Dataset, card: Card, recipe: Recipe, frames: int, step_crops: int
+    start: Start, teacher: Teacher | None, dataset: Dataset, card: Card, recipe: Recipe, frames: int, step_crops: int
 ) -> dict[str, Any]:
     """Return what must stay the same when a run is resumed."""
     # The rate may change, which is the cure for a loss that turned NaN. So may the way that a step is computed.
@@ -228,8 +247,10 @@ def _settings(
         "the classes": card.labels.names,
         "mask values": [list(dataset.scheme.ids.items()), list(dataset.scheme.colours.items())],
         "a trained start": start.has_trained_encoder,
+        "a teacher with the hash": teacher.sha256 if teacher else None,
         "a frame count of": frames,
         **{name: value for name, value in asdict(recipe).items() if name not in free},
+        "mix": recipe.mix or None,  # As it reads in the state of a release that had no mixing.
         "the input": card.as_stored()["input"],
         "a step size of": step_crops,
     }

@@ -10,6 +10,7 @@ from ads.datasets.dataset import Frames, Sample
 from ads.datasets.survey import Survey
 from ads.heads.mask.settings import mask_card
 from ads.imaging.images import IGNORE
+from ads.measure.distillation import distillation_loss
 from ads.models.layers import AuxiliaryPoint, conv, conv_bn_relu
 from ads.models.pipeline import Pipeline
 from ads.models.registry import Entry
@@ -20,6 +21,7 @@ from ads.train.batches import MaskViews, Views
 from ads.train.losses import at_size_of, class_weights, cross_entropy, dice
 from ads.train.recipe import Recipe
 from ads.train.start import Start
+from ads.train.teacher import Teacher
 
 _AUX_WIDTH = 64
 
@@ -28,6 +30,7 @@ _AUX_WIDTH = 64
 class MaskTraining:
     entry: Entry
     recipe: Recipe
+    teacher: Teacher | None = None
 
     def visit(self, sample: Sample) -> None:
         """The survey's counts are all that a mask needs."""
@@ -37,12 +40,12 @@ class MaskTraining:
 
     def views(self, frames: Frames, card: Card) -> Views:
         crop = self.recipe.crop or Size(*(min(side, self.entry.crop_side) for side in card.input.size))
-        return MaskViews(frames, card.input.size, crop, self.recipe.augment)
+        return MaskViews(frames, card.input.size, crop, self.recipe.augment, self.recipe.mix)
 
     def objective(self, network: nn.Module, card: Card, found: Survey, with_auxiliary_heads: bool = True) -> Any:
         weights = class_weights(found.class_counts) if self.recipe.class_weights else torch.ones(len(card.labels))
         recipe = self.recipe if with_auxiliary_heads else replace(self.recipe, aux_weight=0)
-        return MaskObjective(network, card, weights, recipe, self.entry.loss_stride)
+        return MaskObjective(network, card, weights, recipe, self.entry.loss_stride, self.teacher)
 
 
 class MaskObjective(nn.Module):
@@ -50,8 +53,17 @@ class MaskObjective(nn.Module):
 
     class_weights: Tensor
 
-    def __init__(self, network: nn.Module, card: Card, class_weights: Tensor, recipe: Recipe, loss_stride: int) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        card: Card,
+        class_weights: Tensor,
+        recipe: Recipe,
+        loss_stride: int,
+        teacher: Teacher | None,
+    ) -> None:
         super().__init__()
+        self._teacher = teacher
         self._scored = (..., slice(None, None, loss_stride), slice(None, None, loss_stride))
         self.pipeline = Pipeline(network, card.input, torch.channels_last)
         self._recipe = recipe
@@ -72,6 +84,8 @@ class MaskObjective(nn.Module):
         def keep(point: nn.Module, inputs: Any, output: Tensor) -> None:
             features[point] = output
 
+        # The teacher goes first, so that a GPU has work while the student's many small kernels are launched.
+        taught = None if self._teacher is None else self._teacher.logits(frames_bgr, self._recipe)[self._scored]
         points = self._auxiliary_points()
         hooks = [point.register_forward_hook(keep) for point in points]
         height, width = masks.shape[-2:]
@@ -83,6 +97,9 @@ class MaskObjective(nn.Module):
         loss = cross_entropy(logits, masks[self._scored], self.class_weights)
         if self._recipe.dice_weight:
             loss = loss + self._recipe.dice_weight * dice(logits, masks[self._scored])
+        if taught is not None:
+            # No label has ever corrected the teacher on void pixels or on padding.
+            loss = loss + distillation_loss(logits, taught, self.class_weights, masks[self._scored] != IGNORE)
         # An auxiliary head is scored at its own stride, where that costs next to nothing.
         stride = self.pipeline.preprocess.spec.stride
         padded = nn.functional.pad(masks, (0, -width % stride, 0, -height % stride), value=IGNORE)

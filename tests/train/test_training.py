@@ -1,5 +1,7 @@
 import csv
 import shutil
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -78,6 +80,22 @@ def test_augmentation_keeps_mask_and_frame_together(seed):
     assert frame.shape == (64, 80, 3) and set(np.unique(mask)) <= {0, 7, 255}
     grey, labelled = frame[..., 1][mask != 255].astype(int), mask[mask != 255]
     assert np.mean((grey > (grey.min() + grey.max()) / 2) == (labelled == 7)) > 0.98
+
+
+def test_a_small_dataset_is_decoded_once_and_a_large_one_is_not_kept(scenes, monkeypatch):
+    frames = open_dataset(scenes).split("train")
+    read = Mock(wraps=frames.read)
+    monkeypatch.setattr(type(frames), "read", read)
+
+    def two_epochs():
+        read.reset_mock()
+        crops = Crops(MaskViews(frames, Size(96, 64), Size(32, 32)), seed=0)
+        return np.array([crops[number][0] for number in range(2 * len(frames))])
+
+    from_memory = two_epochs()
+    assert read.call_count == len(frames)
+    monkeypatch.setattr("ads.train.batches._MAX_DECODED_BYTES", 100_000)
+    assert np.array_equal(two_epochs(), from_memory) and read.call_count == 2 * len(frames)
 
 
 def test_the_loss_is_torchs_but_survives_a_void_batch():
@@ -183,3 +201,20 @@ def test_weights_that_are_not_finite_are_never_saved(scenes, tmp_path, monkeypat
 def test_a_time_budget_leaves_room_for_the_last_validation(monkeypatch):
     monkeypatch.setattr("time.monotonic", lambda: 145.0)
     assert RunLength(seconds=100, reserved_s=10, started=100).spent(0) == 0.5
+
+
+def test_a_slow_first_step_is_not_taken_from_the_time_budget(scenes, tmp_path, monkeypatch):
+    now = [0.0]
+    factors = []
+
+    def step(stepper, batches, factor):
+        now[0] += 1 if factors else 50
+        factors.append(factor)
+        return 1.0
+
+    monkeypatch.setattr("ads.train.loop.time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr("ads.train.schedule.time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr("ads.train.stepper.Stepper.step", step)
+    monkeypatch.setattr("ads.train.run.validate", lambda *arguments: None)
+    train(scenes, tmp_path, epochs=None, minutes=1)
+    assert len(factors) == 61 and factors[1] < factors[2] < factors[3]
