@@ -16,6 +16,8 @@ from ads.export.quantise.qdq import apply_plan
 from ads.export.quantise.statistics import Calibration
 
 _RANKING_FRAMES = 4
+_MAX_MEASUREMENTS = 32
+_FIRST_BLOCKS = 8  # What is left of the measurements is even, since a block has two halves.
 _SWITCH_COST = 0.01  # Leaving integers and coming back, as a share of the network's work.
 _MAX_REMOVALS = 6
 
@@ -88,9 +90,20 @@ def _shortest_prefix(
 
 
 def layer_errors(calibration: Calibration, plan: Plan, names: Sequence[str]) -> dict[str, float]:
-    """Measure how far the class probabilities move when one layer alone is quantised. All classes count alike."""
+    """Measure how far the answer moves when one layer alone is quantised.
+
+    Most of the harm is done by a few layers. So a large network is measured in blocks, the worst of which are halved
+    again and again, and a layer that was not measured alone gets its share of its block's error.
+    """
     distance = Distance(calibration.network, calibration.card, calibration.frames.spread(_RANKING_FRAMES))
-    return {
-        name: distance(apply_plan(calibration.network, plan.only([name])))
-        for name in tracked(names, "Ranking layers", calibration.progress)
-    }
+    errors: dict[tuple[str, ...], float] = {}
+    count = len(names) if len(names) <= _MAX_MEASUREMENTS else _FIRST_BLOCKS
+    waiting = [tuple(names[len(names) * each // count : len(names) * (each + 1) // count]) for each in range(count)]
+    for _ in tracked(range(min(len(names), _MAX_MEASUREMENTS)), "Ranking layers", calibration.progress):
+        if not waiting:
+            worst = max((block for block in errors if len(block) > 1), key=errors.__getitem__)
+            del errors[worst]
+            waiting = [worst[: len(worst) // 2], worst[len(worst) // 2 :]]
+        block = waiting.pop()
+        errors[block] = distance(apply_plan(calibration.network, plan.only(block)))
+    return {name: error / len(block) for block, error in errors.items() for name in block}

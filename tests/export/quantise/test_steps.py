@@ -16,7 +16,7 @@ from ads.export.assemble import assemble
 from ads.export.from_torch import to_onnx
 from ads.export.judge import Verdict
 from ads.export.probe import probe, probe_logits
-from ads.export.quantise import recovery
+from ads.export.quantise import float_layers, recovery
 from ads.export.quantise.float_layers import Attempt, layer_errors, leave_in_float
 from ads.export.quantise.neural_compressor import calibrate
 from ads.export.quantise.plan import Plan
@@ -196,9 +196,13 @@ def spoilt(calibrated):
     return replace(plan, weights={**plan.weights, "back": replace(weights, integers=-weights.integers)})
 
 
-def test_the_layer_that_does_the_harm_ranks_first(calibrated):
-    errors = layer_errors(calibrated[0], spoilt(calibrated), ["stem.0", "wide", "back", "join"])
-    assert errors["back"] > 10 * max(errors["stem.0"], errors["wide"], errors["join"])
+@pytest.mark.parametrize("in_blocks", [False, True])
+def test_the_layer_that_does_the_harm_ranks_first(calibrated, in_blocks, monkeypatch):
+    if in_blocks:
+        monkeypatch.setattr(float_layers, "_MAX_MEASUREMENTS", 4)
+        monkeypatch.setattr(float_layers, "_FIRST_BLOCKS", 2)
+    errors = layer_errors(calibrated[0], spoilt(calibrated), ["stem.0", "back", "wide", "depthwise", "join"])
+    assert errors.pop("back") > 10 * max(errors.values()) and len(errors) == 4
 
 
 @pytest.mark.parametrize(
