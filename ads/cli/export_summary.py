@@ -76,7 +76,8 @@ def _show_int8(made: "Quantisation", report: "ExportReport", heads: "Heads") -> 
         if changes:
             say(f"    {', '.join(changes)}")
         if rare:
-            say(f"    Too few labels to judge: {', '.join(rare)}.", "yellow")
+            named = ", ".join(rare) if changes else "every class by itself"
+            say(f"    Too few labels to judge: {named}.", "yellow")
     for runtime, (fp32_ms, int8_ms) in report.int8_latency_ms.items():
         fused = f"{made.integer_convolutions[runtime]} of {made.convolutions} convolutions"
         if made.matrix_products:

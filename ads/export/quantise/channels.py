@@ -88,7 +88,8 @@ class _Tracer:
         layer = layer_of(node)
         values = [value for value in (*node.inputs, node.outputs[0]) if value is not None]
         ids = None
-        if node.outputs[0].dtype == ir.DataType.FLOAT and all(map(has_static_shape, values)):
+        is_known = node.outputs[0].dtype == ir.DataType.FLOAT and all(map(has_static_shape, values))
+        if is_known and not any(0 in shape_of(output) for output in node.outputs if has_static_shape(output)):
             if isinstance(layer, WeightedLayer) and layer.can_be_integer:
                 ids = self._layer(layer)
             elif node.op_type in _RULES:
@@ -214,8 +215,11 @@ class _Tracer:
         return self._of(input_of(node)).transpose(node.attributes.get_ints("perm"))
 
     def reshaped(self, node: ir.Node) -> Ids:
-        source = input_of(node)
-        return _compact(np.broadcast_to(self._of(source), shape_of(source)).reshape(shape_of(node.outputs[0])))
+        ids = self._of(input_of(node))
+        shape = shape_of(node.outputs[0])
+        if ids.size == 1:
+            return ids.reshape([1] * len(shape))
+        return _compact(np.broadcast_to(ids, shape_of(node.inputs[0])).reshape(shape))
 
     def joined(self, node: ir.Node) -> Ids:
         axis = node.attributes.get_int("axis", 0)
@@ -227,7 +231,9 @@ class _Tracer:
             widened.append(np.broadcast_to(part, tuple(others)))
         return _compact(np.concatenate(widened, axis))
 
-    def split(self, node: ir.Node) -> Ids:
+    def split(self, node: ir.Node) -> Ids | None:
+        if not all(map(has_static_shape, node.outputs)):
+            return None
         axis = node.attributes.get_int("axis", 0)
         ends = np.cumsum([shape_of(output)[axis] for output in node.outputs])
         parts = np.split(self._spread(input_of(node), axis), ends[:-1], axis)
@@ -278,6 +284,8 @@ class _Tracer:
     def _along(self, value: ir.Value, axes: Iterable[int]) -> Ids:
         """Tie the scales of a tensor so that they differ only along `axes`."""
         ids = self._of(value)
+        if ids.size == 1:
+            return ids
         kept = {axis % ids.ndim for axis in axes}
         first = ids[tuple(slice(None) if axis in kept else slice(1) for axis in range(ids.ndim))]
         self._tie(ids, first)

@@ -116,7 +116,7 @@ class Quantiser:
         """Try the free steps, then fine-tuning, then layers in float, until the budget is met."""
         distance = Distance(self._source.graph, card, self._validation.spread(_DISTANCE_FRAMES))
 
-        def recovered(start: Calibrated) -> Attempt:
+        def recovered(start: Calibrated, stage: str) -> Attempt:
             calibration = Calibration(prepared(start.network), card, self._calibration, progress)
             if not calibration.layers:
                 raise InputError(
@@ -124,13 +124,13 @@ class Quantiser:
                     f"Export it without {option('int8')}."
                 )
             network, plan = recover(calibration, start.ranges, self._target, start.origin, distance)
-            return trial(network, plan, start.origin)
+            return trial(network, plan, stage)
 
-        best = recovered(self._source.calibrate(self._calibration, self._target, progress))
+        best = recovered(self._source.calibrate(self._calibration, self._target, progress), "calibration")
         if best.verdict.share > 1 and self._trainer is not None:
             fine_tuned = self._source.fine_tune(self._target, self._trainer)
             if fine_tuned is not None:
-                best = min(best, recovered(fine_tuned), key=lambda attempt: attempt.verdict.share)
+                best = min(best, recovered(fine_tuned, "fine-tuning"), key=lambda attempt: attempt.verdict.share)
         if best.verdict.share > 1:
             calibration = Calibration(best.network, card, self._calibration, progress)
             best = leave_in_float(best, calibration, self._max_float_share, trial)
