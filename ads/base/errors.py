@@ -53,7 +53,8 @@ def first_line(error: BaseException) -> str:
     return lines[0].rstrip(".") if lines else type(error).__name__
 
 
-def last_line(error: BaseException) -> str:
-    """The same for a runtime, since OpenVINO's errors start with the places in its own code."""
-    lines = [line.strip(" -.") for line in str(error).partition("Summary:")[0].splitlines()]
-    return next((line for line in reversed(lines) if line), type(error).__name__)
+def runtime_gist(error: BaseException) -> str:
+    """The same for a runtime's error. OpenVINO starts with the places in its own code, and ends with the cause."""
+    if not str(error).startswith(("Exception from ", "Check '")):
+        return first_line(error)
+    return str(error).partition("Summary:")[0].strip().splitlines()[-1].strip(" -.")

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from ads.artifact.model_file import ModelFile
 from ads.artifact.tensors import Outputs
-from ads.base.errors import last_line
+from ads.base.errors import runtime_gist
 from ads.export.assemble import lower_unpooling
 from ads.graph.builder import IR_VERSION, OPSET, name_of
 from ads.graph.layers import CONVOLUTIONS, layer_name
@@ -52,7 +52,7 @@ def find_faulty_node(network: ir.Model, card: Card, frame_bgr: Frame, suspect: s
                 with closing(runtime.open(file, Settings(threads=1))) as adapter:
                     answers[runtime.name] = adapter.run(*feeds.values())
             except Exception as error:  # Each runtime has error types of its own.
-                return f"{runtime.name} cannot run the {title} ({last_line(error)}). {_fix(runtime.name)}"
+                return f"{runtime.name} cannot run the {title} ({runtime_gist(error)}). {_fix(runtime.name)}"
         trusted = answers[runtimes[0].name]
         difference = _difference(trusted, answers[runtimes[-1].name])
         if difference:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ads.artifact.model_file import ModelFile
 from ads.artifact.tensors import LOGITS, Outputs
-from ads.base.errors import AdsError, UnavailableError, first_line
+from ads.base.errors import AdsError, UnavailableError, runtime_gist
 from ads.heads.head import Array, Head
 from ads.heads.registry import Heads, as_references
 from ads.imaging.images import Frame
@@ -67,7 +67,7 @@ def open_graph(file: ModelFile, settings: Settings) -> Adapter:
         raise
     except Exception as error:  # Each runtime has error types of its own.
         fix = "Check the file" if runtime.name == "onnxruntime" else "Install onnxruntime, which has more operators"
-        raise UnavailableError(f"{runtime.name} cannot open {file.path} ({first_line(error)}). {fix}.") from error
+        raise UnavailableError(f"{runtime.name} cannot open {file.path} ({runtime_gist(error)}). {fix}.") from error
 
 
 def open_reference(file: ModelFile, settings: Settings) -> "SourceGraph":

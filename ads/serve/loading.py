@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from ads.artifact.folder import read_variant
 from ads.artifact.model_file import ModelFile
 from ads.base.arguments import as_path
-from ads.base.errors import AdsError, InferenceError, InputError, UnavailableError, first_line
+from ads.base.errors import AdsError, InferenceError, InputError, UnavailableError, runtime_gist
 from ads.heads.head import RunOptions
 from ads.heads.registry import Heads, heads_of
 from ads.runtimes import registry
@@ -94,7 +94,7 @@ def open_model(
         raise
     except Exception as error:  # Each runtime has error types of its own.
         raise InferenceError(
-            f"{runtime.name} cannot open {file.path} ({first_line(error)}). Upgrade it, or export again."
+            f"{runtime.name} cannot open {file.path} ({runtime_gist(error)}). Upgrade it, or export again."
         ) from error
     if settings.precision not in (None, model.in_use.precision):
         model.close()

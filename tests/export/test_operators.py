@@ -133,7 +133,8 @@ def test_the_node_and_the_runtime_are_named_and_the_advice_works(tmp_path, monke
     <float many = {{3.1234}}, int64 large = {{1000000000}}, int64 seven = {{7}}, int64[4] each = {{1, 3, 1, 1}}>
     {{ {step} }}"""
     onnx.save(onnx.parser.parse_model(text), tmp_path / "theirs.onnx")
-    with pytest.raises(error, match=f"{message}.*only the vehicle's runtime"):
+    with pytest.raises(error, match=f"{message}.*only the vehicle's runtime") as refusal:
         export(tmp_path / "theirs.onnx", tmp_path)
+    assert "src/" not in str(refusal.value)
     monkeypatch.setitem(sys.modules, "openvino", None)
     export(tmp_path / "theirs.onnx", tmp_path)

@@ -33,6 +33,9 @@ def to_half_precision(model: ir.Model) -> None:
                 node.replace_input_with(place, build.constant(_halved(array)))
         if node.op_type == "Cast" and node.attributes.get_int("to") == _FLOAT:
             node.attributes["to"] = ir.AttrInt64("to", _HALF)
+        if node.op_type == "ConstantOfShape" and node.outputs[0].dtype == _FLOAT:
+            fill = node.attributes.get_tensor("value", ir.tensor(np.zeros(1, np.float32)))
+            node.attributes["value"] = ir.AttrTensor("value", ir.tensor(_halved(fill.numpy())))
         for output in node.outputs:
             if output.dtype == _FLOAT:
                 output.type = ir.TensorType(_HALF)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import onnxruntime
 import pytest
 from onnx.reference import ReferenceEvaluator
@@ -12,6 +13,7 @@ from onnxruntime import quantization
 from ads.base.errors import InputError
 from ads.export.sources.standard_form import to_standard_form
 from ads.graph.builder import OPSET, serialise
+from ads.graph.rewrites.half_precision import to_half_precision
 from tests.helpers import run_graph
 
 SHAPE = (1, 4, 6, 8)
@@ -188,6 +190,13 @@ def test_every_float_becomes_fp32(dtype, code):
     model = graph_of(13, body, dtype=dtype, w=(2, 4, 3, 3))
     assert_computes(model, ReferenceEvaluator(model).run(None, {"x": PIXELS.astype(dtype)})[0], tolerance=0.01)
     assert [node.op_type for node in standard(model).graph.node] == ["Conv", "Relu"]
+
+
+def test_a_filled_tensor_too_large_to_fold_goes_to_fp16():
+    body = "a = ConstantOfShape<value = float[1] {2}>(s) b = Add(x, a) y = ReduceMean<axes = [0]>(b)"
+    model = ir.from_proto(standard(graph_of(13, body, s=[2000, 4, 6, 8])))
+    to_half_precision(model)
+    onnx.checker.check_model(serialise(model), full_check=True)
 
 
 class Frames(quantization.CalibrationDataReader):
