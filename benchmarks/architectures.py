@@ -1,6 +1,6 @@
 """Exports each architecture by each route, and writes the table of docs/architectures.md.
 
-    python -m benchmarks.architectures FRAMES [--only TEXT] [--route NAME] [--no-int8] [--cache DIR]
+    python -m benchmarks.architectures FRAMES [--only TEXT] [--route NAME] [--no-int8] [--resume] [--cache DIR]
 
 FRAMES is a folder of at least 32 photographs. The results are kept in architectures.json, so a run of some rows leaves
 the others as they were. With no FRAMES, it only writes the page again.
@@ -61,6 +61,7 @@ def export_with_ads(source, architecture, frames, folder, int8):
     if int8:
         overall = "max_ap_drop" if architecture.decoder else "max_miou_drop"
         options |= {"int8": True, "calibration_frames": 4, overall: BUDGET_POINTS, "max_class_drop": 2 * BUDGET_POINTS}
+        options["max_float_share"] = 0
     labels = [f"class {number}" for number in range(CLASSES)]
     described = {"labels": labels, "size": architecture.size, "mean": MEAN, "std": STD, "channels": "rgb"}
     try:
@@ -76,21 +77,22 @@ def export_with_ads(source, architecture, frames, folder, int8):
     assert len(parities) == 2, "Install both ONNX Runtime and OpenVINO."
     result = {"parity": min(each.agreement for each in parities), "classes": parities[0].checked_classes}
     if "int8" in report.files:
-        (cost,) = report.files["int8"].card.quantisation.heads.values()
-        result["int8_drop"] = cost.drop
+        record = report.files["int8"].card.quantisation
+        (cost,) = record.heads.values()
+        result |= {"int8_drop": cost.drop, "integer_share": min(record.integer_share.values())}
     elif int8:
         result["int8_refusal"] = report.refusals["int8"]
     return result
 
 
-def run(architecture, arguments):
+def run(architecture, routes, arguments):
     """Yield each route with its result."""
     with tempfile.TemporaryDirectory() as scratch:
         frames = Path(scratch, "frames")
         pixels = write_frames(arguments.frames, architecture.size, frames)
         network = cache(lambda: seeded(architecture.build, pixels))
         files = arguments.cache or Path(scratch)
-        for route in arguments.route or ROUTES:
+        for route in routes:
             path = files / f"{re.sub(r'[^a-z0-9]+', '-', architecture.name.lower())}-{route}.onnx"
             try:
                 if route != "module" and not path.exists():
@@ -106,11 +108,15 @@ def run(architecture, arguments):
             yield route, result
 
 
+def is_whole(result):
+    return bool(result) and bool(result.keys() & {"refusal", "int8_refusal", "int8_drop"})
+
+
 def cell(result):
     if "parity" not in result:
         return "no file" if NO_FILE in result.get("refusal", "") else "refused" if result else "not run"
     if "int8_drop" in result:
-        return f"{result['parity']:.2%}, INT8 {-result['int8_drop']:+.1f}"
+        return f"{result['parity']:.2%}, INT8 {-100 * result['int8_drop']:+.1f} at {result['integer_share']:.0%}"
     return f"{result['parity']:.2%}, INT8 {'refused' if 'int8_refusal' in result else 'not run'}"
 
 
@@ -119,10 +125,11 @@ def table(results):
     cells = [result for row in rows for result in row]
     exported, quantised = (sum(key in result for result in cells) for key in ("parity", "int8_drop"))
     unwritten = sum(result.get("refusal", "").startswith(NO_FILE) for result in cells)
+    tried = sum(map(is_whole, cells))
     lines = [
         f"Of {len(cells)} exports of {len(rows)} architectures, {exported} ({exported / len(cells):.0%}) have parity "
-        f"on both runtimes, and {quantised} ({quantised / len(cells):.0%}) quantise. "
-        f"In {unwritten} of the others, {NO_FILE}.",
+        f"on both runtimes. In {unwritten} of the others, {NO_FILE}. "
+        f"INT8 was asked of {tried}, and {quantised} ({quantised / max(tried, 1):.0%}) quantise.",
         "",
         f"| Library | Architecture | Size | Classes shown | {' | '.join(ROUTES.values())} |",
         "|---" * 7 + "|",
@@ -154,13 +161,18 @@ def main():
     parser.add_argument("--only", action="append", help="Run the architectures whose names hold this text.")
     parser.add_argument("--route", action="append", choices=ROUTES)
     parser.add_argument("--no-int8", dest="int8", action="store_false")
+    parser.add_argument("--resume", action="store_true", help="Skip the cells that have a result for INT8.")
     parser.add_argument("--cache", type=Path, help="Keep the files of torch's exporters in this folder.")
     arguments = parser.parse_args()
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     for architecture in ARCHITECTURES if arguments.frames else ():
         if any(text in architecture.name for text in arguments.only or [""]):
+            known = results.get(architecture.name, {})
+            routes = [
+                each for each in arguments.route or ROUTES if not (arguments.resume and is_whole(known.get(each)))
+            ]
             start_s = time.process_time()
-            for route, result in run(architecture, arguments):
+            for route, result in run(architecture, routes, arguments):
                 print(f"{time.process_time() - start_s:3.0f} s, {architecture.name}, {route}: {result}", flush=True)
                 results.setdefault(architecture.name, {})[route] = result
                 RESULTS.write_text(json.dumps(results, indent=1) + "\n")

@@ -44,6 +44,9 @@ def _take_statistics(norm, inputs):
     variance = by_channel.var(1)
     norm.running_mean.copy_(by_channel.mean(1))
     norm.running_var.copy_(variance + 0.01 * variance.mean())  # A dead channel must not become a loud one.
+    # With half of each channel cut off by its ReLU, a random network amplifies any noise at every layer, as no trained
+    # one does.
+    norm.bias.fill_(1.5)
 
 
 def _level_classes(classifier, scores):
