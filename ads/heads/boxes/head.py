@@ -48,8 +48,6 @@ class BoxHead(Head):
     keys = ("decoder", "score_threshold", "nms_iou", "nms", "across_classes", "transposed", "columns", "activation")
     options = ("score_threshold", "nms_iou", "nms")
 
-    is_reference: bool = False
-
     @cached_property
     def detector(self) -> Detector:
         """The card's settings, with the run's threshold."""
@@ -143,7 +141,7 @@ class BoxHead(Head):
         if CLASS_SCORES in outputs:
             every_box = outputs[BOXES][0], outputs[CLASS_SCORES][0]
             corners, scores, class_ids = suppress_boxes(*every_box, self.detector)
-            if self.is_reference and self.detector.suppresses_across_classes:
+            if self.detector.suppresses_across_classes:
                 rivals = rival_scores(Boxes.of(corners, class_ids), *every_box, self.detector)
         else:
             count = outputs[COUNT_OUTPUT][0]
@@ -157,9 +155,6 @@ class BoxHead(Head):
 
     def for_scoring(self) -> Head:
         return self.at_threshold(SCORING_THRESHOLD)
-
-    def as_reference(self) -> Head:
-        return replace(self, is_reference=True)
 
     def coverage(self, result: Detections) -> Array:
         if self.detector.decoder == FINISHED:  # It hides the scores that would guide a search.

@@ -34,7 +34,7 @@ class Detections(HeadResult):
     labels: Labels = field(repr=False)
     frame_size: Size
     rival_scores: NDArray[np.float64] | None = field(default=None, repr=False)
-    """Only from a reference that suppresses across classes: the best score of another class at each box."""
+    """Where `predict` itself suppresses across classes: the best score of another class at each box."""
 
     def as_boxes(self) -> Boxes:
         return Boxes.of(self.boxes, self.class_ids, self.scores)

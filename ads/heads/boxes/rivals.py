@@ -27,8 +27,8 @@ class RivalledBoxes(Boxes):
 
     @property
     def leads(self) -> NDArray[np.float64]:
-        """How far each lies above its rival, in logits."""
-        return margins_of(self.scores, self.rival_scores)
+        """How far each score must move, in logits, to meet its rival's halfway. Rounding moves both."""
+        return margins_of(self.scores, self.rival_scores) / 2
 
 
 def rival_scores(kept: Boxes, corners: Array, class_scores: Array, detector: Detector) -> Array:

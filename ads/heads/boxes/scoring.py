@@ -178,7 +178,8 @@ class BoxScoring(Scoring):
             slack /= _FP32_SWAP_FACTOR
         swapped = ((overlaps > nms_iou) & (np.abs(ratios - 1) <= slack)).any(axis=1)
         swapped &= unmatched(boxes, others, self.precision)[0]
-        if swapped.sum() > _MAX_SWAPPED_SHARE * len(boxes):  # A fault that moves boxes looks the same.
+        most_swapped = max(_MAX_SWAPPED_SHARE * len(boxes), 0 if self.precision is FP32 else 1)
+        if swapped.sum() > most_swapped:  # A fault that moves boxes looks the same.
             swapped[:] = False
         return np.asarray(at_floor | at_limit | swapped)
 

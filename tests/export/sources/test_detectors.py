@@ -1,5 +1,6 @@
 """Detectors of each family. Each tiny file gives one person, whose box is worked out by hand."""
 
+import json
 import sys
 
 import cv2
@@ -293,3 +294,10 @@ def test_yolox_nano_scores_what_an_independent_decoder_gives(tmp_path):
     assert report.passed
     for result in report.results:
         assert (result.accuracy.ap, result.accuracy.ap50) == pytest.approx((0.265, 0.368), abs=0.005)
+
+
+def test_the_reference_that_bench_saves_has_each_boxs_rival(tmp_path):
+    ads_command(*arguments_for(constant(tmp_path / "theirs.onnx", output=yolox_rows()), CLASSES, "--decoder", "yolox"))
+    ads.bench_model(tmp_path / "out", runtime="onnxruntime", frames=1, save_reference=tmp_path / "saved")
+    saved = [json.loads(path.read_text()) for path in (tmp_path / "saved").glob("synthetic*.json")]
+    assert [each["rival_scores"] for each in saved] == [[pytest.approx(0.9 * 0.6)]]
