@@ -47,6 +47,7 @@ _MIN_DIFFERING_IN_FLOAT = 100  # Rounding that moves one pooling winner moves a 
 _MIN_VISIBLE_SHARE = 0.001
 _LARGE_OBJECT_AREA = 0.005
 _USUAL_NOISE = 0.032
+_LEAST_NOISE_FACTOR = 0.4
 _MAX_NOISE_FACTOR = 3
 _MAX_NOISE_AREA_FACTOR = 2
 _SCENERY_MARGIN_FACTOR = 1.7
@@ -133,13 +134,14 @@ class MaskScoring(Scoring):
             return found
         here = sureness
         if self.precision.is_quantised:
-            here = _in_this_frame(sureness, expected.margins[changed], changed.size)
+            noise = _noise(sureness, expected.margins[changed], changed.size)
+            here = _in_this_frame(sureness, noise)
         is_sure = expected.margins >= margin_levels(here.margin)
         changed_margins = expected.margins * changed
         sure = self._sure_changes(expected.mask, answer.mask, changed_margins, here)
-        if here != sureness:
-            losses = self._sure_changes(expected.mask, answer.mask, changed_margins, sureness)
-            sure += [each for each in _large_losses(losses, whole) if not any(map(each.touches, sure))]
+        if self.precision.is_quantised:
+            large = self._large_losses(expected.mask, answer.mask, changed_margins, sureness, noise, whole)
+            sure += [each for each in large if not any(map(each.touches, sure))]
         return replace(
             found,
             sure=count(expected.mask, answer.mask, is_sure),
@@ -155,17 +157,40 @@ class MaskScoring(Scoring):
         Such a patch must therefore be surer and larger than a lost object.
         """
 
-        def patches(margin: float) -> list[Mismatch]:
-            changed = changed_margins >= max(int(margin_levels(margin)), 1)
-            return objects.sure_changes(expected, mask, changed, self._names, self._object_ids, sureness.min_area)
-
-        found = patches(sureness.margin)
+        found = self._patches(expected, mask, changed_margins, sureness)
         lost = [each for each in found if each.type == "lost"]
         if not self.precision.is_quantised or len(lost) == len(found):
             return found
         least_areas = {name: factor * sureness.min_area for name, factor in _SCENERY_AREA_FACTORS.items()}
-        surer = patches(_SCENERY_MARGIN_FACTOR * sureness.margin)
+        surer = self._patches(
+            expected, mask, changed_margins, replace(sureness, margin=_SCENERY_MARGIN_FACTOR * sureness.margin)
+        )
         return lost + [each for each in surer if each.type != "lost" and each.area >= least_areas[each.type]]
+
+    def _large_losses(
+        self,
+        expected: Mask,
+        mask: Mask,
+        changed_margins: NDArray[np.uint8],
+        sureness: Sureness,
+        noise: float,
+        whole_objects: Sequence[Mismatch],
+    ) -> list[Mismatch]:
+        """Return the lost patches that no noise excuses: large ones, and those of a large object that has vanished.
+
+        In a quiet frame they need less than the usual margin, since rounding did little else there.
+        """
+        margin = sureness.margin * min(max(noise, _LEAST_NOISE_FACTOR), 1)
+        patches = self._patches(expected, mask, changed_margins, Sureness(margin, sureness.min_area))
+        vanished = [each for each in whole_objects if each.type == "lost" and each.area >= _LARGE_OBJECT_AREA]
+        lost = [each for each in patches if each.type == "lost"]
+        return [each for each in lost if each.area >= _LARGE_OBJECT_AREA or any(map(each.touches, vanished))]
+
+    def _patches(
+        self, expected: Mask, mask: Mask, changed_margins: NDArray[np.uint8], sureness: Sureness
+    ) -> list[Mismatch]:
+        changed = changed_margins >= max(int(margin_levels(sureness.margin)), 1)
+        return objects.sure_changes(expected, mask, changed, self._names, self._object_ids, sureness.min_area)
 
     def why_trivial(self, parity: Parity) -> str | None:
         # One class of sigmoids stands against the pixels that have none.
@@ -245,21 +270,15 @@ def _as_rivals(sigmoids: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.concatenate([odds.clip(min=MIN_PROBABILITY), np.ones_like(odds[:1])])
 
 
-def _in_this_frame(sureness: Sureness, changed_margins: NDArray[np.uint8], pixels: int) -> Sureness:
-    """On a scene unlike those of its calibration, sound INT8 is noisier all over, so ask for a higher margin there.
+def _noise(sureness: Sureness, changed_margins: NDArray[np.uint8], pixels: int) -> float:
+    """Return how many close calls changed, as a multiple of what is usual. A fault in one object adds few of those."""
+    return int(np.count_nonzero(changed_margins < margin_levels(sureness.margin))) / pixels / _USUAL_NOISE
 
-    The noise is told from the close calls that changed. A fault in one object adds few of those.
-    """
-    noise = np.count_nonzero(changed_margins < margin_levels(sureness.margin)) / pixels
-    factor = min(max(float(noise) / _USUAL_NOISE, 1), _MAX_NOISE_FACTOR)
+
+def _in_this_frame(sureness: Sureness, noise: float) -> Sureness:
+    """On a scene unlike those of its calibration, sound INT8 is noisier all over, so ask for a higher margin there."""
+    factor = min(max(noise, 1), _MAX_NOISE_FACTOR)
     return Sureness(sureness.margin * factor, sureness.min_area * min(factor, _MAX_NOISE_AREA_FACTOR))
-
-
-def _large_losses(patches: Sequence[Mismatch], whole_objects: Sequence[Mismatch]) -> list[Mismatch]:
-    """Return the lost patches that no noise excuses: the large ones, and those of a large object that has vanished."""
-    vanished = [each for each in whole_objects if each.type == "lost" and each.area >= _LARGE_OBJECT_AREA]
-    lost = [each for each in patches if each.type == "lost"]
-    return [each for each in lost if each.area >= _LARGE_OBJECT_AREA or any(map(each.touches, vanished))]
 
 
 def _two_best(probabilities: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
