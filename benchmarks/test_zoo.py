@@ -68,4 +68,4 @@ def test_camvid_lite_accuracy(record, shipped):
         record(
             f"{result.runtime}: mIoU {result.accuracy.miou:.4f}, pixel accuracy {result.accuracy.pixel_accuracy:.4f}"
         )
-    assert report.passed and result.accuracy.miou >= 0.62
+    assert report.passed and result.accuracy.miou >= 0.67
