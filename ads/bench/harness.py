@@ -144,8 +144,9 @@ class _Harness:
         plan = self._plan
         yield from plan.checks
         if not has_reference and not self._failures:
-            reason = plan.reference.reason if isinstance(plan.reference, NoReference) else "the file is its own"
-            yield Check(REFERENCE_CHECK, "unchecked", f"Parity was not checked: {reason}. Give {option('reference')}")
+            lacking = plan.reference if isinstance(plan.reference, NoReference) else NoReference("the file is its own")
+            fix = lacking.fix or f"Give {option('reference')}"
+            yield Check(REFERENCE_CHECK, "unchecked", f"Parity was not checked: {lacking.reason}. {fix}")
         if plan.baseline is not None and not any(map(plan.baseline.earlier, self.results)):
             yield Check.unchecked(BASELINE_CHECK, f"{plan.baseline.name} has none of these runtimes and variants")
         for file in self._not_run():

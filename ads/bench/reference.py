@@ -25,6 +25,8 @@ def require_unchanged(file: ModelFile, sha256: str | None) -> None:
 
 class NoReference(msgspec.Struct, tag=True, frozen=True):
     reason: str
+    fix: str | None = None
+    """By default, to give bench a reference."""
 
 
 class SavedReference(msgspec.Struct, tag=True, frozen=True):
@@ -79,7 +81,9 @@ def _what_it_answers(card: Card) -> object:
 
 def _source_of(file: ModelFile) -> Reference:
     if file.card.source_sha256 is None:
-        return NoReference("another tool quantised this file, and its float model was not given to export")
+        return NoReference(
+            "another tool quantised this file", f"Export it again, with its float model as {option('reference')}"
+        )
     in_torch = registry.SOURCE_IN_TORCH
     as_graph = file.card.own is not None and file.factory is None
     if file.factory is not None:

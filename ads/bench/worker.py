@@ -125,6 +125,8 @@ def _explain(job: ExplainJob) -> str | None:
     theirs = job.reference.side(job.request.factory, job.settings.threads)
     if theirs.file.card.source_sha256 != ours.file.card.source_sha256:
         return f"It was made from other weights than {job.reference.path}: one of the two has stale weights."
+    if ours.file.card.variant == "int8" and ours.file.card.quantisation is None:
+        return "The other tool's quantisation loses this much, or it was made from another float model."
     return first_fault(diff_layers(ours, theirs, sample.frame_bgr))
 
 

@@ -36,7 +36,8 @@ def verify(
         return find_faulty_node(source.graph, source.card, frames[frame].frame_bgr, runtime)
 
     try:
-        with source.open_reference(heads) as reference, open_on_each_runtime(file, heads) as candidates:
+        reference_heads = {name: head.as_reference() for name, head in heads.items()}  # They tell near-ties.
+        with source.open_reference(reference_heads) as reference, open_on_each_runtime(file, heads) as candidates:
             samples = tracked(frames, f"Checking against {source.title}", progress)
             found = compare(reference, candidates, samples, precision)
     except InferenceError as error:

@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from ads.base.progress import Progress, silent, tracked
 from ads.datasets.class_map import ClassMap
 from ads.datasets.dataset import Frames, Sample
 from ads.heads.accuracy import Accuracy
-from ads.heads.comparison import Sureness
+from ads.heads.comparison import MARGIN_LEVELS, Sureness, margin_of_level
 from ads.heads.head import Head
 from ads.heads.parity import Parity
 from ads.heads.result import Prediction
@@ -205,13 +204,14 @@ def compare(
     scorings = scorings_of(reference, precision)
     tallies = {(title, name): scorings[name].parity_tally() for title in candidates for name in scorings}
     errors = dict.fromkeys(tallies, 0.0)
-    never_sure = Sureness(math.inf, 1.0)
+    never_sure = Sureness(margin_of_level(MARGIN_LEVELS), 1.0)
     for index, sample in enumerate(samples):
         expected = reference.predict(sample.frame_bgr)
+        expected_answers = {name: each.answer(expected[name], with_ties=True) for name, each in scorings.items()}
         for title, candidate in candidates.items():
             result = candidate.predict(sample.frame_bgr)
             for name, scoring in scorings.items():
-                answers = scoring.answer(expected[name]), scoring.answer(result[name])
+                answers = expected_answers[name], scoring.answer(result[name])
                 found = scoring.compare(*answers, size_of(sample.frame_bgr), never_sure)
                 tallies[title, name].add(
                     sample.name, index, found.exact if found.beyond_ties is None else found.beyond_ties

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from ads.artifact.folder import CHECKPOINT_NAME
+from ads.artifact.model_file import has_card
 from ads.base import files
 from ads.base.arguments import option
 from ads.base.errors import InputError
@@ -22,7 +24,18 @@ def recognises(request: Request) -> bool:
             f"{path} does not say which network it fits. Add {option('model', 'NAME')}, or give your own code as the "
             f"source, such as pkg.module:factory, with {option('weights', str(path))}."
         )
+    folder = path if path.is_dir() else path.parent
+    if path.exists() and (folder / "config.json").is_file() and not _is_ours(path):
+        raise InputError(
+            f"{path} is a model of Hugging Face's, and does not hold its code. Write a function that returns it, "
+            "with `from_pretrained`, and give that as the source, such as model.py:build."
+        )
     return True
+
+
+def _is_ours(path: Path) -> bool:
+    weights = path / CHECKPOINT_NAME if path.is_dir() else path
+    return weights.is_file() and has_card(files.read_bytes(weights))
 
 
 def open_source(request: Request) -> Source:

@@ -1,5 +1,6 @@
 """Finds out how each head of a user's own model is read, by running the model."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -149,13 +150,20 @@ def _read_head(head: HeadCard, runs: _Runs, unnamed: Outputs, file: Path | None)
         raise InputError(f"{runs.listing()} {misfit}. {_other_kind(head, runs)}Check {labels_key} and {output_key}.")
     chosen = list(fitting) if len(fitting) == 1 else [names for names in fitting if _MAIN_OUTPUT.fullmatch(names[0])]
     if len(chosen) != 1:
-        candidates = (" or " if max(map(len, fitting)) > 1 else ", ").join(",".join(names) for names in fitting)
+        candidates = ", ".join(_as_typed(names, file) for names in fitting)
         raise InputError(f"Several outputs may be the scores: {candidates}. Choose one with {output_key}.")
     _require_finite(runs.trial(chosen[0]))
     found = fitting[chosen[0]]
     if isinstance(found, AmbiguousError):
         raise found
     return found
+
+
+def _as_typed(names: tuple[str, ...], file: Path | None) -> str:
+    """Write a set of outputs as an option takes it, or as a description does."""
+    if len(names) == 1:
+        return names[0]
+    return f'"{",".join(names)}"' if file is None else json.dumps(names)
 
 
 def _require_finite(trial: Trial) -> None:

@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import permutations
 
+import numpy as np
 from msgspec import structs
 
 from ads.artifact.tensors import Outputs
+from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.base.text import counted
 from ads.heads.boxes.decoders.decoded import require_corners
 from ads.heads.boxes.decoders.decoder import are_scores
 from ads.heads.boxes.decoders.finished import CLASS, COLUMNS, FINISHED, SCORE
-from ads.heads.boxes.decoders.registry import BUILT_IN, decoder_for
+from ads.heads.boxes.decoders.registry import BUILT_IN, decoder_for, find_decoder
 from ads.heads.boxes.rows import finished_rows, read_rows
 from ads.heads.boxes.settings import SKIPPED_COLUMN, without_suppression
 from ads.heads.head import AmbiguousError, Array, MisfitError, Trial
@@ -50,19 +52,30 @@ def recognise_boxes(head: HeadCard, trial: Trial) -> HeadCard:
             finished = _as_finished(described, trial, labels)
     try:
         raw = _as_raw(described, trial, labels)
+    except AmbiguousError:
+        if finished is None:
+            raise
+        raw = described
     except MisfitError as error:
         if finished is None:
             raise _with_hints(error, described, trial, labels) from error
         if not len(_detections(trial, finished)):
             raise AmbiguousError(
                 "It seems to give finished detections, and found none by which to check their form. "
-                f"Write {_USUAL_COLUMNS}, in the order that it has them. The corners must be in pixels."
+                f"Write {_USUAL_COLUMNS}, in the order that it has them. The corners must be in pixels. "
+                f"Or give {option('data')} whose first frame shows an object."
             ) from error
         return head.with_settings(finished)
     if finished is not None:
         raise AmbiguousError(
             f"Its rows may be those of the decoder {described.decoder}, or finished detections that end in a class id. "
             f"Write transposed = false for the first, or {_USUAL_COLUMNS} for the second."
+        )
+    if form is None and raw.how_read.form == "rows" and find_decoder(raw.decoder).is_transposed:
+        raise AmbiguousError(
+            f"The decoder {raw.decoder} expects a column for each box, and {trial.outputs[0].shape} has a row "
+            "for each. It may be of another family, such as yolov5 with one label less. If it is this one, transposed, "
+            "write transposed = false."
         )
     return head.with_settings(raw)
 
@@ -107,7 +120,8 @@ def _as_finished(described: Detector, trial: Trial, labels: int) -> Detector:
     stated = described.how_read.columns
     widths = _finished_widths(trial.outputs)
     if stated:
-        fits = sum(widths) == len(stated)
+        column_types = np.repeat([output.dtype.kind for output in trial.outputs][: len(widths)], widths)
+        fits = sum(widths) == len(stated) and column_types[stated.index("score")] == "f"
     elif len(widths) == 3:
         fits = widths in _FINISHED_WIDTHS and _holds_classes(trial, 2) and not _holds_classes(trial, 1)
     else:

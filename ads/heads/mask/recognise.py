@@ -32,6 +32,7 @@ def recognise_mask(head: HeadCard, trial: Trial) -> HeadCard:
     stated = head.settings
     shape = _shape_of(trial, classes, stated)
     planes, extreme = (as_planes(each[0], *shape) for each in (trial.outputs, trial.extreme))
+    _require_upright(planes, trial.size)
     values = _values_of(planes, extreme, classes, stated.get("values"))
     found = {"layout": shape.layout, "grid": shape.grid, "align_corners": _has_aligned_corners(planes, trial.size)}
     if values == "ids":
@@ -91,6 +92,17 @@ def _is_like_input(planes: Array, size: Size) -> bool:
     return min(height, width) > 1 and 1 / _MAX_DISTORTION <= distortion <= _MAX_DISTORTION
 
 
+def _require_upright(planes: Array, size: Size) -> None:
+    _, height, width = planes.shape
+    if (width - height) * (size.width - size.height) < 0 and math.isclose(
+        width / height, size.height / size.width, rel_tol=_SLACK
+    ):
+        raise MisfitError(
+            f"Its planes are {Size(width, height)} for an input of {size}, so their width and height are swapped. "
+            "Transpose them in the model"
+        )
+
+
 def _has_fitting_channels(planes: Array, classes: int, stated: dict[str, Any]) -> bool:
     """One channel holds class ids, or serves for two classes and scores the second."""
     if stated.get("values") == "ids":
@@ -111,10 +123,13 @@ def _values_of(planes: Array, extreme: Array, classes: int, stated: str | None) 
         raise InputError(
             f'Its values are said to be {stated}, and some are not from 0 to 1. Write values = "{advice}".'
         )
+    are_bounded = _are_fractions(planes) and _are_fractions(extreme)
+    if stated == "sigmoid-logits" and are_bounded:
+        raise InputError('Its values all run from 0 to 1, so it has applied the sigmoids. Write values = "sigmoids".')
     if stated is not None:
         alike = {"sigmoids": "probabilities", "sigmoid-logits": "logits"}
         return alike.get(stated, stated) if is_lone else stated
-    if not (_are_fractions(planes) and _are_fractions(extreme)):
+    if not are_bounded:
         return "logits"
     if is_lone or np.allclose(planes.sum(axis=0), 1, atol=_SLACK):
         return "probabilities"

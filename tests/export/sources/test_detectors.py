@@ -132,7 +132,7 @@ def test_unused_ids_are_left_out_of_the_classes(tmp_path):
         ({"output": yolov8_rows()}, ("--decoder", "yolov5"), "fits the decoder yolov8"),
         ({"output": yolov8_rows() / 64}, ("--decoder", "yolov8"), "these are fractions"),
         ({"output": yolov8_rows() * 2}, ("--decoder", "yolov8"), "scores from 0 to 1"),
-        ({"output": floats([[[*BOX, 0, 1, 0]] * 100])}, ("--decoder", "yolov8"), "these are corners"),
+        ({"output": floats([[[*BOX, 0, 1, 0]] * 16])}, ("--decoder", "yolov8"), "these are corners"),
         ({"output": floats([[[*BOX, 0.9, 7]]])}, ("--decoder", "yolov8"), "class id 7"),
         ({"output": yolov5_rows()}, ("--decoder", "boxes"), "--normalisation imagenet"),
     ],
@@ -145,6 +145,13 @@ def test_rows_that_may_be_finished_ask_which_they_are(tmp_path):
     path = constant(tmp_path / "theirs.onnx", output=FINISHED)
     export_as_advised(arguments_for(path, CLASSES[:2], "--decoder", "boxes", *UNIT_RGB), choice=1)
     assert_one_person(tmp_path / "out", STRETCHED)
+
+
+def test_yolov8_in_rows_may_be_another_family_and_is_asked_about(tmp_path):
+    path = constant(tmp_path / "theirs.onnx", output=yolov8_rows().transpose(0, 2, 1).copy())
+    message, _ = export_as_advised(arguments_for(path, CLASSES, "--decoder", "yolov8"))
+    assert "yolov5 with one label less" in message
+    assert_one_person(tmp_path / "out", IN_THE_MIDDLE)
 
 
 def test_as_many_logits_as_labels_ask_for_the_activation(tmp_path):

@@ -75,6 +75,11 @@ def test_a_finished_mask_with_too_few_labels_is_refused(tmp_path):
     assert "class id 2, and 2 labels" in refusal(*arguments_for(path, COLOURS[:2], *UNIT_RGB))
 
 
+def test_planes_with_width_and_height_swapped_are_refused(tmp_path):
+    text = "(float[1, 3, 32, 48] x) => (float[1, 3, 48, 32] y) { y = Transpose<perm = [0, 1, 3, 2]>(x) }"
+    assert "are swapped" in refusal(*arguments_for(write_onnx(tmp_path / "theirs.onnx", text), COLOURS, *UNIT_RGB))
+
+
 class Finishing(nn.Module):
     def forward(self, pixels):
         return pixels.argmax(dim=1)

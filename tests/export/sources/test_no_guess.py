@@ -78,6 +78,11 @@ def test_hugging_faces_files_beside_an_onnx_file_describe_it(tmp_path):
     assert ads.model_info(tmp_path / "out")[0].card.labels.names == tuple(CLASSES)
 
 
+def test_a_folder_of_hugging_faces_is_told_the_way_in(tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    assert "model.py:build" in refusal("export", tmp_path, "-o", tmp_path / "out")
+
+
 def test_a_preprocessor_that_leaves_a_key_to_its_class_says_nothing_of_it(tmp_path):
     preprocessor = {"image_processor_type": "MobileViTImageProcessor", "image_mean": 0.5, "image_std": 0.5}
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(preprocessor))

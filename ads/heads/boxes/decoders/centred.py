@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ads.graph.builder import Builder
 
 _MAX_NEGATIVE_SHARE = 0.02
-_MIN_ROWS_TO_TELL = 100
+_MIN_ROWS_TO_TELL = 16
 _NEARLY_ALL = 0.99
 
 

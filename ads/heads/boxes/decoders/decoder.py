@@ -30,6 +30,8 @@ class Decoder(ABC):
 
     usual_input: ClassVar[StatedInput] = StatedInput()
     """What the family takes, unless the user says otherwise."""
+    is_transposed: ClassVar[bool] = False
+    """The family gives each box as a column. Rows of its width are then more likely to be another family's."""
     needs_suppression: ClassVar[bool] = True
     suppresses_across_classes: ClassVar[bool] = False
     boxes_per_row: ClassVar[int] = 1
@@ -91,7 +93,9 @@ def slice_columns(build: "Builder", rows: "ir.Value", start: int, end: int) -> "
 
 def require_pixels(coordinates: Array) -> None:
     if coordinates.max() <= _MAX_FRACTION:
-        raise MisfitError("Its boxes must be in the pixels of its input, and these are fractions")
+        raise MisfitError(
+            "Its boxes must be in the pixels of its input, and these are fractions. Multiply them in the model"
+        )
 
 
 def are_scores(values: Array) -> bool:

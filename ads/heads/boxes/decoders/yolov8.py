@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 class YoloV8(Decoder):
     usual_input = YoloV5.usual_input
+    is_transposed = True
 
     @property
     def row_width(self) -> int:
