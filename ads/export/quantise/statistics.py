@@ -25,6 +25,7 @@ from ads.spec.card import Card
 _BINS = 2048
 _PATCHES_PER_LAYER = 16_384
 _PATCHES_PER_PRODUCT = 2048
+_MIN_PATCHES_PER_TAP = 0.5
 
 
 @dataclass(frozen=True)
@@ -105,10 +106,20 @@ class Calibration:
         return ranges
 
     def covariances(self) -> dict[str, NDArray[np.float32]]:
-        """Return the covariance of a random sample of each layer's input patches, as groups x taps x taps."""
+        """Return the covariance of a random sample of each layer's input patches, as groups x taps x taps.
+
+        A layer with far fewer patches than taps is left out, since its large covariance would tell little.
+        """
         rng = np.random.default_rng(0)
         per_frame = math.ceil(_PATCHES_PER_LAYER / len(self.frames))
-        moments = {layer: _Moments() for layer in convolutions(self.layers)}
+        moments = {}
+        for layer in convolutions(self.layers):
+            images, _, height, width = shape_of(layer.input)
+            patches = len(self.frames) * min(per_frame, images * height * width)
+            if patches >= layer.weights[0].size * _MIN_PATCHES_PER_TAP:
+                moments[layer] = _Moments()
+        if not moments:
+            return {}
         for tensors in self._run([name_of(layer.input) for layer in moments], "Measuring correlations"):
             for layer, tally in moments.items():
                 tally.add(layer.patches(tensors[name_of(layer.input)], per_frame, rng))
