@@ -10,7 +10,6 @@ import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 
-import ads
 from ads.base.errors import InputError, first_line
 from ads.export.torch_operators import TRANSLATIONS
 from ads.graph.builder import OPSET
@@ -18,7 +17,7 @@ from ads.graph.lowering.portable import make_portable
 from ads.graph.optimise import optimise
 from ads.system.quiet import quietly
 
-_NOT_THE_USERS = tuple(Path(package.__file__ or "").parent for package in (torch, ads))
+_NOT_THE_USERS = (Path(torch.__file__).parent, Path(__file__).parents[1])
 _FRAME = re.compile(r'File "(.+)", line (\d+), in .*\n\s*(.*)')
 
 
