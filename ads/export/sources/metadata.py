@@ -12,6 +12,7 @@ import onnx
 
 from ads.base import files
 from ads.base.errors import InputError, first_line
+from ads.datasets.known import COCO_91
 from ads.spec.frame import optional_channels
 from ads.spec.labels import MAX_CLASSES, is_unused
 from ads.spec.stated_input import StatedInput
@@ -170,5 +171,8 @@ def _names(by_id: Mapping[int, str]) -> tuple[str, ...] | None:
     names = [str(by_id.get(class_id, "")).strip() for class_id in range(len(by_id))]
     if not 0 < len(names) <= MAX_CLASSES or not all(names) or names[0] == "LABEL_0":
         return None
+    coco = COCO_91.labels.names
+    if len(names) == len(coco) and all(is_unused(ours) or ours == name for ours, name in zip(coco, names, strict=True)):
+        return coco  # DETR also names the ids that COCO never labels.
     counts = Counter(name for name in names if not is_unused(name))
     return tuple(f"{name} {class_id}" if counts[name] > 1 else name for class_id, name in enumerate(names))

@@ -4,12 +4,14 @@ import json
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 import timm
 import torch
 from torch import nn
 
 import ads
+from ads.datasets.known import COCO_91
 from ads.export.sources import metadata
 from ads.spec.frame import IMAGENET_MEAN
 from tests.export.sources.graphs import arguments_for, floats, offered_options, results_of, write_onnx
@@ -76,6 +78,13 @@ def test_hugging_faces_files_beside_an_onnx_file_describe_it(tmp_path):
     assert "from the model's preprocessor_config.json" in output
     assert_red_is_above(tmp_path / "out", 100 + 0.7 * 25.5)
     assert ads.model_info(tmp_path / "out")[0].card.labels.names == tuple(CLASSES)
+
+
+def test_names_for_the_ids_that_coco_never_labels_are_left_out(tmp_path):
+    names = ["hat" if name.startswith("N/A") else name for name in COCO_91.labels.names]
+    proto = onnx.ModelProto()
+    onnx.helper.set_model_props(proto, {"names": repr(names)})
+    assert metadata.of_onnx(proto, tmp_path / "theirs.onnx").names == COCO_91.labels.names
 
 
 def test_a_folder_of_hugging_faces_is_told_the_way_in(tmp_path):
