@@ -125,11 +125,12 @@ def table(results):
     cells = [result for row in rows for result in row]
     exported, quantised = (sum(key in result for result in cells) for key in ("parity", "int8_drop"))
     unwritten = sum(result.get("refusal", "").startswith(NO_FILE) for result in cells)
-    tried = sum(map(is_whole, cells))
+    tried = quantised + sum("int8_refusal" in result for result in cells)
     lines = [
         f"Of {len(cells)} exports of {len(rows)} architectures, {exported} ({exported / len(cells):.0%}) have parity "
         f"on both runtimes. In {unwritten} of the others, {NO_FILE}. "
-        f"INT8 was asked of {tried}, and {quantised} ({quantised / max(tried, 1):.0%}) quantise.",
+        f"INT8 was run for {tried} of the {exported}, and {quantised} of those ({quantised / max(tried, 1):.0%}) "
+        "quantise.",
         "",
         f"| Library | Architecture | Size | Classes shown | {' | '.join(ROUTES.values())} |",
         "|---" * 7 + "|",
