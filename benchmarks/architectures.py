@@ -10,6 +10,7 @@ import argparse
 import json
 import re
 import tempfile
+import textwrap
 import time
 from functools import cache
 from importlib import metadata
@@ -128,7 +129,7 @@ def table(results):
     tried = quantised + sum("int8_refusal" in result for result in cells)
     lines = [
         f"Of {len(cells)} exports of {len(rows)} architectures, {exported} ({exported / len(cells):.0%}) have parity "
-        f"on both runtimes. In {unwritten} of the others, {NO_FILE}. "
+        f"on both runtimes. For {unwritten}, {NO_FILE}. "
         f"INT8 was run for {tried} of the {exported}, and {quantised} of those ({quantised / max(tried, 1):.0%}) "
         "quantise.",
         "",
@@ -144,7 +145,7 @@ def table(results):
         for title, result in zip(ROUTES.values(), row, strict=True):
             refusal = result.get("refusal") or result.get("int8_refusal")
             if refusal:
-                refusals.append(f"- **{each.name}, {title}.** {refusal}")
+                refusals.append(f"- **{each.name}, {title}.** {textwrap.shorten(refusal, 220, placeholder=' ...')}")
     lines += ["", "Versions: " + ", ".join(f"{name} {metadata.version(name)}" for name in PACKAGES) + "."]
     return [*lines, "", "### Refusals", "", *refusals] if refusals else lines
 

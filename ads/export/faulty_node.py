@@ -41,9 +41,9 @@ def find_faulty_node(network: ir.Model, card: Card, frame_bgr: Frame, suspect: s
     readers = Counter(value for node in graph for value in _reads(node))
     layer = None
     for node in graph:
-        title = describe(node) + (f", after the layer {layer}" if layer else "")
+        title = describe(node) + (f" after the layer {layer}" if layer else "")
         if is_random(node):
-            return f"The {title}, is random. Take it out of the model, or give it fixed values."
+            return f"The {title} is random. Take it out of the model, or give it fixed values."
         feeds = _feeds(node, tensors)
         file = ModelFile(Path("node.onnx"), card, _alone(node, feeds))
         answers = {}

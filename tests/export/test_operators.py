@@ -91,7 +91,7 @@ def test_an_operator_without_an_onnx_form_is_named(tmp_path):
 
 
 def test_a_random_node_is_named(tmp_path):
-    with pytest.raises(ads.CheckFailedError, match=r"RandomNormal.* after the layer .*first, is random"):
+    with pytest.raises(ads.CheckFailedError, match=r"RandomNormal.* after the layer .*first is random"):
         export(lambda planes: planes + torch.randn_like(planes), tmp_path)
 
 

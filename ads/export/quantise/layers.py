@@ -10,7 +10,7 @@ from ads.export.quantise.operators.conv_transpose import ConvTranspose
 from ads.export.quantise.operators.gemm import Gemm
 from ads.export.quantise.operators.layer import Layer
 from ads.export.quantise.operators.matmul import MatMul
-from ads.graph.builder import input_of, made_by, producer_of, upstream_of
+from ads.graph.builder import has_static_shape, input_of, made_by, producer_of, upstream_of
 from ads.graph.rewrites.unpooling import UNPOOL
 
 OPERATORS: tuple[type[Layer], ...] = (Conv, ConvTranspose, Gemm, MatMul, Attention)
@@ -27,14 +27,23 @@ def layer_of(node: ir.Node) -> Layer | None:
 
 
 def all_layers(graph: ir.Graph) -> list[Layer]:
-    """Return the layers that run for each frame. One that reads only constants is worked out when the file loads."""
+    """Return the layers that run for each frame, at a fixed shape.
+
+    One that reads only constants is worked out when the file loads. One that follows suppression stays in float.
+    """
     varying: set[ir.Value | None] = set(graph.inputs)
     layers = []
     for node in graph:
         if not varying.isdisjoint(node.inputs):
             varying.update(node.outputs)
-            layers.append(layer_of(node))
+            layers.append(layer_of(node) if _has_fixed_input(node) else None)
     return [layer for layer in layers if layer is not None]
+
+
+def _has_fixed_input(node: ir.Node) -> bool:
+    """A value whose shape was never inferred counts as fixed. One after suppression has an unknown side."""
+    first = node.inputs[0]
+    return first is None or first.shape is None or has_static_shape(first)
 
 
 def convolutions(layers: Iterable[Layer]) -> list[Conv]:

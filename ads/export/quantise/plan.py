@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ads.export.quantise.targets import Target
 
 Range = tuple[float, float]
-Quantiser = tuple[np.float32, np.int8 | np.uint8]
+ScaleAndZero = tuple[np.float32, np.int8 | np.uint8]
 """A scale and a zero point."""
 
 
@@ -49,7 +49,7 @@ class Plan:
         return replace(self, weights=weights, attention=self.attention.intersection(names))
 
 
-def scale_and_zero(limits: Range, symmetric: bool) -> Quantiser:
+def scale_and_zero(limits: Range, symmetric: bool) -> ScaleAndZero:
     """Return the scale and zero point that cover `limits`. Zero is exact, since padding and unpooling write it."""
     low = min(limits[0], 0.0)
     high = max(limits[1], 1e-5)

@@ -7,7 +7,7 @@ from ads.export.quantise.layers import all_layers, convolutions, integer_tensors
 from ads.export.quantise.operators.attention import Attention
 from ads.export.quantise.operators.conv import Conv
 from ads.export.quantise.operators.layer import WeightedLayer
-from ads.export.quantise.plan import Plan, Quantiser, Range, scale_and_zero
+from ads.export.quantise.plan import Plan, Range, ScaleAndZero, scale_and_zero
 from ads.graph.builder import Builder, name_of, shape_of, tidy
 
 
@@ -48,7 +48,7 @@ def apply_plan(float_model: ir.Model, plan: Plan) -> ir.Model:
     return model
 
 
-def _rounded(build: Builder, tensor: ir.Value, quantiser: Quantiser) -> ir.Value:
+def _rounded(build: Builder, tensor: ir.Value, quantiser: ScaleAndZero) -> ir.Value:
     rounded = build("DequantizeLinear", build("QuantizeLinear", tensor, *quantiser), *quantiser)
     rounded.type = tensor.type
     rounded.shape = tensor.shape

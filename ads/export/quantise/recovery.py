@@ -22,9 +22,10 @@ from ads.spec.origin import BALANCED, SMOOTHED
 _NEGLIGIBLE = 1e-5
 _STRENGTHS = (0.5, 0.75)
 _CLIPPED = 1e-4
-# Two steps are kept only if they leave less than this share of the distance. Factors take time, and on scenes unlike
-# these frames, more is clipped.
-_MUST_LEAVE = {SMOOTHED: 0.8, "clipped ranges": 0.6}
+_CLIPPED_RANGES = "clipped ranges"
+# Two steps are kept only if they take this share off the distance. Factors take time, and on scenes unlike these
+# frames, more is clipped.
+_MIN_GAIN = {SMOOTHED: 0.2, _CLIPPED_RANGES: 0.4}
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def recover(
         SMOOTHED: lambda best: _smoothed(best, start, channels),
         "error-feedback rounding": lambda best: [_with_feedback(best)],
         "full ranges": lambda best: [_with_ranges(best, _full_ranges(best.summaries))],
-        "clipped ranges": lambda best: [
+        _CLIPPED_RANGES: lambda best: [
             _with_ranges(best, best.calibration.clipped_ranges(_full_ranges(best.summaries), _CLIPPED))
         ],
     }
@@ -66,7 +67,7 @@ def recover(
         recipe = (*best.plan.steps, name)
         for tried in tracked(step(best), f"Trying {name}", calibration.progress):
             found = distance(apply_plan(tried.calibration.network, tried.plan))
-            if found < least * _MUST_LEAVE.get(name, 1):
+            if found < least * (1 - _MIN_GAIN.get(name, 0)):
                 best = replace(tried, plan=replace(tried.plan, steps=recipe))
                 least = found
     return best.calibration.network, best.plan

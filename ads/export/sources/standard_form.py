@@ -104,9 +104,8 @@ def _upgraded(model: ir.Model, path: Path) -> ir.Model:
         if node.op_type == "Resize" and opset < _FIRST_WITH_RESIZE_MODES:  # The converter gives it the new defaults.
             node.attributes.add(ir.AttrString("coordinate_transformation_mode", "asymmetric"))
             scales = array_of(node.inputs[2])
-            shrinks = (
-                scales is not None and scales.max() <= 1
-            )  # Those opsets leave it open. This is ONNX Runtime's way.
+            # Those opsets leave the rounding open. This is ONNX Runtime's way.
+            shrinks = scales is not None and scales.max() <= 1
             node.attributes.add(ir.AttrString("nearest_mode", "ceil" if shrinks else "floor"))
     _forget_shapes(model)
     return model

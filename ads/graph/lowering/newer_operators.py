@@ -42,6 +42,18 @@ def lower_newer_operator(opset: int, build: Builder, node: ir.Node) -> Lowered:
     return None
 
 
+def require_our_opset(node: ir.Node) -> None:
+    """For a node that cannot be lowered, since its shapes vary. It may only lose attributes that have no effect."""
+    fix = f"Export the model at opset {OPSET} or lower, with standard operators"
+    if node.domain or not onnx.defs.has(node.op_type, OPSET):
+        raise CannotLowerError(node, f"is not in opset {OPSET}", fix)
+    known = onnx.defs.get_schema(node.op_type, OPSET).attributes
+    for name in [name for name in node.attributes if name not in known]:
+        if name not in _WITHOUT_EFFECT:
+            raise CannotLowerError(node, f"has the attribute {name}, which opset {OPSET} lacks", fix)
+        del node.attributes[name]
+
+
 def _by_definition(build: Builder, node: ir.Node, schema: Any, problem: str) -> Lowered:
     """Build the function by which ONNX defines the operator."""
     if schema.has_context_dependent_function:

@@ -16,6 +16,7 @@ from onnx.reference import ReferenceEvaluator
 from ads.base.errors import first_line
 from ads.graph.builder import OPSET, Builder, array_of, has_static_shape, input_of, shape_of
 from ads.graph.lowering.control_flow import is_sequence, is_sequence_operator
+from ads.graph.lowering.newer_operators import require_our_opset
 from ads.graph.lowering.rule import CannotLowerError, Lowered, Lowering, is_random, is_used, lower
 
 _MAX_SHAPE_OPERAND = 1024
@@ -36,6 +37,7 @@ def sweep(graph: ir.Graph, lowerings: Sequence[Lowering], may_vary: bool = False
     """
     for node in graph:  # It also visits what the lowerings insert.
         if may_vary and _follows_varying_shape(node):
+            require_our_opset(node)
             continue
         if lower(node, lowerings) or is_sequence_operator(node):
             continue

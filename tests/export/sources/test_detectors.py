@@ -215,6 +215,44 @@ def test_suppression_in_the_graph_stays_as_it_is(tmp_path):
     assert all(len(result.boxes) == 0 for result in results_of(tmp_path / "out", FRAME_BGR // 2))
 
 
+LEARNT = """
+    (float[1, 3, 64, 96] x) => (float[n, 4] boxes, float[n] scores, int64[n] labels)
+    <int64[1] most = {10}, float[1] overlap = {0.5}, float[1] least = {0.5}, int64 one = {1}, int64 two = {2},
+     int64[3] by_class = {1, 3, -1}, float same = {1}> {
+        wide = Conv<strides = [32, 32]>(x, first)
+        active = Relu(wide)
+        logits = Conv(active, second, bias)
+        shares = Sigmoid(logits)
+        every_score = Reshape(shares, by_class)
+        chosen = NonMaxSuppression(corners, every_score, most, overlap, least)
+        places = Gather<axis = 1>(chosen, two)
+        labels = Gather<axis = 1>(chosen, one)
+        kept = Gather(table, places)
+        moved = MatMul(kept, identity)
+        boxes = Mul(moved, same)
+        best = GatherND(every_score, chosen)
+        scores = Cast<to = 1, saturate = 1>(best)
+    }"""
+
+
+@pytest.mark.slow
+def test_a_model_that_suppresses_goes_through_fp16_and_int8(scenes, tmp_path):
+    table = floats([[x, y, x + 30, y + 30] for y in (0, 32) for x in (0, 32, 64)])
+    constants = {
+        "first": np.eye(16, 3, dtype=np.float32)[..., None, None] * np.full((32, 32), 1 / 1024, np.float32),
+        "second": (8 * np.eye(3, 16) + np.random.default_rng(0).normal(0, 1e-3, (3, 16))).astype("f")[..., None, None],
+        "bias": floats([-3, -3, -3]),
+        "identity": np.eye(4, dtype=np.float32),
+    }
+    path = write_onnx(tmp_path / "theirs.onnx", LEARNT, 19, table=table, corners=table[None], **constants)
+    lossy = ("--fp16", "--int8", "--max-ap-drop", 10, "--data", scenes / "train")
+    ads_command(*arguments_for(path, CLASSES, "--decoder", "boxes", *UNIT_RGB, *lossy))
+    for variant in ("fp16", "int8"):
+        for result in results_of(tmp_path / "out", np.full((64, 96, 3), (0, 0, 128), np.uint8), variant=variant):
+            assert sorted(result.boxes.tolist()) == sorted(table.tolist()) and not result.class_ids.any()
+            np.testing.assert_allclose(result.scores, 1 / (1 + np.exp(3 - 8 * 128 / 255)), atol=0.03)
+
+
 PLUG_IN = """
 import numpy as np
 

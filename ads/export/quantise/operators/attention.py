@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ads.export.quantise.operators.layer import Layer
-from ads.export.quantise.plan import Quantiser, Range, scale_and_zero
+from ads.export.quantise.plan import Range, ScaleAndZero, scale_and_zero
 from ads.export.quantise.targets import Target
 from ads.graph.builder import array_of, input_of, shape_of
 
@@ -35,7 +35,7 @@ class Attention(Layer):
         )
 
     @staticmethod
-    def quantisers(left: Range, right: Range, target: Target) -> tuple[Quantiser, Quantiser]:
+    def quantisers(left: Range, right: Range, target: Target) -> tuple[ScaleAndZero, ScaleAndZero]:
         """OpenVINO has a kernel only for sides with no offset. The right one gets the bits of weights."""
         right_scale = max(-right[0], right[1], 1e-5) / target.weight_limit
         return scale_and_zero(left, target.symmetric or left[0] < 0), (np.float32(right_scale), np.int8(0))

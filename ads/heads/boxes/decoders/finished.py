@@ -32,5 +32,10 @@ class Finished(Decoder):
         is_class = build("Equal", class_id, np.arange(self.classes, dtype=np.float32))
         return corners, build("Where", is_class, score, np.float32(0))
 
+    def shares(self, rows: Array) -> Array:
+        """Rounding changes the order of the rows, so compare each class's scores by rank."""
+        _, scores = self.in_numpy(rows)
+        return np.sort(scores[0], axis=0)
+
     def in_numpy(self, rows: Array) -> tuple[Array, Array]:
         return rows[..., :SCORE], rows[..., [SCORE]] * (rows[..., [CLASS]] == np.arange(self.classes))
