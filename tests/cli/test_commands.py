@@ -24,6 +24,7 @@ assert not {"torch", "numpy", "cv2", "onnx", "onnxruntime", "openvino", "PIL"} &
     assert "Usage:" in python(code, command)
 
 
+@pytest.mark.slow
 def test_the_demo_trains_exports_benches_and_draws(tmp_path, monkeypatch):
     monkeypatch.setitem(registry.ZOO, "segnet-slim", registry.ZOO[TINY_SEGNET])
     check_demo(tmp_path, monkeypatch, steps=60)

@@ -99,6 +99,7 @@ def test_the_test_split_has_no_labels_and_one_archive_is_not_enough(tree, tmp_pa
     assert "Unpack leftImg8bit" in refusal("data", tmp_path)
 
 
+@pytest.mark.slow
 def test_the_official_evaluator_accepts_our_masks_and_gives_our_scores(tree, tmp_path, monkeypatch):
     out, masks, report = tmp_path / "out", tmp_path / "masks", tmp_path / "report.json"
     ads_command("train", "--model", "segnet-slim", "--data", tree, "--epochs", 8, "-o", tmp_path / "run")

@@ -59,6 +59,7 @@ def export_factory(name, scenes, tmp_path):
     assert b"Scatter" not in (tmp_path / "out/fp32.onnx").read_bytes()
 
 
+@pytest.mark.slow
 def test_code_is_imported_only_when_it_is_named(real_processes, scenes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.path", list(sys.path))
