@@ -18,7 +18,7 @@ from ads.artifact.model_file import ModelFile
 from ads.artifact.tensors import Outputs
 from ads.base.errors import runtime_gist
 from ads.export.assemble import lower_unpooling
-from ads.graph.builder import IR_VERSION, OPSET, name_of
+from ads.graph.builder import IR_VERSION, OPSET, name_of, values_read_by
 from ads.graph.layers import CONVOLUTIONS, layer_name
 from ads.graph.lowering.rule import describe, is_random, is_used
 from ads.imaging.images import Frame, fit_frame
@@ -76,10 +76,7 @@ def _fix(runtime: str) -> str:
 
 def _reads(node: ir.Node) -> list[ir.Value]:
     """Return each value once, with those that the node's branches take from the graph around them."""
-    branches = [each.as_graph() for each in node.attributes.values() if each.type == ir.AttributeType.GRAPH]
-    readers = [node, *(inner for branch in branches for inner in branch.all_nodes())]
-    values = [value for reader in readers for value in reader.inputs if value is not None]
-    return list(dict.fromkeys(value for value in values if value.graph is node.graph))
+    return list(dict.fromkeys(value for value in values_read_by(node) if value.graph is node.graph))
 
 
 def _feeds(node: ir.Node, tensors: Mapping[ir.Value, NDArray[Any]]) -> Outputs:

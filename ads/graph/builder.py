@@ -117,6 +117,13 @@ def inputs_of(node: ir.Node, count: int) -> list[Any]:
     return [*node.inputs, *[None] * count][:count]
 
 
+def values_read_by(node: ir.Node) -> list[ir.Value]:
+    """Return a node's inputs, and those of every node in its branches."""
+    branches = [each.as_graph() for each in node.attributes.values() if each.type == ir.AttributeType.GRAPH]
+    readers = [node, *(inner for branch in branches for inner in branch.all_nodes())]
+    return [value for reader in readers for value in reader.inputs if value is not None]
+
+
 def producer_of(value: ir.Value) -> ir.Node:
     node = value.producer()
     assert node is not None

@@ -5,13 +5,14 @@ import numpy as np
 
 from ads.imaging.images import IGNORE, Frame, Mask, resize_frame, resize_nearest
 from ads.spec.frame import Size
+from ads.spec.origin import LUMA_RGB
 
 PADDING = 114
 
 _SCALES = (0.7, 1.5)
 _JITTER = 0.3
 _PASTED_SIDES = (0.4, 0.9)
-_LUMA_BGR = np.array([0.114, 0.587, 0.299])
+_LUMA_BGR = np.array(LUMA_RGB[::-1])
 
 
 def augment(

@@ -5,7 +5,7 @@ from typing import Literal
 
 import torch
 
-from ads.base.arguments import COUNT, NOT_NEGATIVE, POSITIVE, Bounds, option
+from ads.base.arguments import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, Bounds, option
 from ads.base.errors import InputError
 from ads.models.registry import Entry
 from ads.spec.frame import Channels, Size
@@ -15,7 +15,6 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 _BATCH_SIZE = Bounds("a whole number from 2 up", 2, whole=True)
 _PRUNED_SHARE = Bounds("a number above 0 and below 1", 0, 1, excluded=(0, 1))
-_SHARE = Bounds("a number from 0 to 1", 0, 1)
 _SEED = Bounds("a whole number from 0 to 4294967295", 0, 2**32 - 1, whole=True)
 _SGD_RATE = 0.01
 _WEIGHT_DECAY = {"adamw": 0.05, "sgd": 1e-4}
@@ -60,7 +59,7 @@ class Recipe:
         NOT_NEGATIVE.check(dice_weight=self.dice_weight, aux_weight=self.aux_weight)
         _BATCH_SIZE.check(batch_size=self.batch_size)
         _PRUNED_SHARE.check_optional(prune=self.prune)
-        _SHARE.check(mix=self.mix)
+        FRACTION.check(mix=self.mix)
         _SEED.check(seed=self.seed)
         if self.epochs is not None and self.minutes is not None:
             raise InputError(f"Give {option('epochs')} or {option('minutes')}, not both.")

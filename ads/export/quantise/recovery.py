@@ -7,7 +7,8 @@ import onnx_ir as ir
 
 from ads.base.progress import tracked
 from ads.export.quantise.balance import balancing_scales
-from ads.export.quantise.channels import Channels, find_channels
+from ads.export.quantise.channel_tracing import find_channels
+from ads.export.quantise.channels import Channels
 from ads.export.quantise.layers import convolutions, scale_owner
 from ads.export.quantise.operators.attention import Attention
 from ads.export.quantise.plan import Plan, Range, scale_and_zero

@@ -103,9 +103,7 @@ class BoxGraph:
 
 
 def _top_k(build: Builder, values: ir.Value, count: int) -> Sequence[ir.Value]:
-    node = ir.node("TopK", [values, build.constant([count])], num_outputs=2)
-    build.graph.append(node)
-    return node.outputs
+    return build.add(ir.node("TopK", [values, build.constant([count])], num_outputs=2)).outputs
 
 
 def _survivors(

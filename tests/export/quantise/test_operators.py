@@ -15,7 +15,8 @@ from ads.datasets.synthetic import Scenes
 from ads.export.assemble import assemble
 from ads.export.from_torch import to_onnx
 from ads.export.quantise import layers
-from ads.export.quantise.channels import FIXED, find_channels
+from ads.export.quantise.channel_tracing import find_channels
+from ads.export.quantise.channels import FIXED
 from ads.export.quantise.distance import Distance
 from ads.export.quantise.integer_share import integer_share
 from ads.export.quantise.prepare import prepared

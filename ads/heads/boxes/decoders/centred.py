@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ads.heads.boxes.decoders.decoder import require_pixels
+from ads.heads.boxes.decoders.decoder import Decoder, require_pixels, require_scores
 from ads.heads.head import Array, MisfitError
+from ads.spec.detector import Detector
 from ads.spec.frame import Size
 
 if TYPE_CHECKING:
@@ -17,6 +18,15 @@ if TYPE_CHECKING:
 _MAX_NEGATIVE_SHARE = 0.02
 _MIN_ROWS_TO_TELL = 16
 _NEARLY_ALL = 0.99
+
+
+class CentredInPixels(Decoder):
+    """A row has a box's centre and size in pixels, and then only scores."""
+
+    def recognise(self, rows: Array) -> Detector:
+        _require_centres_in_pixels(rows[0, :, :4], self.size)
+        require_scores(rows[..., 4:])
+        return self.detector
 
 
 def corners_in_graph(build: "Builder", centres: "ir.Value", sides: "ir.Value") -> "ir.Value":
@@ -35,7 +45,7 @@ def corners_in_torch(centres: "Tensor", sides: "Tensor") -> "Tensor":
     return torch.cat([centres - sides / 2, centres + sides / 2], dim=-1)
 
 
-def require_centres_in_pixels(boxes: Array, size: Size) -> None:
+def _require_centres_in_pixels(boxes: Array, size: Size) -> None:
     """`boxes` is N x 4. Rule out the raw numbers of a grid, fractions, and corners."""
     if np.mean(boxes[:, 2:] < 0) > _MAX_NEGATIVE_SHARE:
         raise MisfitError("Its boxes must be a centre and a size in pixels, and many of these sizes are negative")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ads.heads.boxes.decoders.decoder import Decoder, require_pixels, require_scores
+from ads.heads.boxes.decoders.decoder import Decoder, require_pixels, require_scores, slice_columns
 from ads.heads.head import Array, MisfitError
 from ads.spec.detector import Detector
 
@@ -36,7 +36,7 @@ class AlreadyDecoded(Decoder):
         return self.detector
 
     def in_graph(self, build: "Builder", rows: "ir.Value") -> tuple["ir.Value", "ir.Value"]:
-        return build("Slice", rows, [0], [4], [2]), build("Slice", rows, [4], [self.row_width], [2])
+        return slice_columns(build, rows, 0, 4), slice_columns(build, rows, 4, self.row_width)
 
     def in_torch(self, rows: "Tensor") -> tuple["Tensor", "Tensor"]:
         return rows[..., :4], rows[..., 4:]

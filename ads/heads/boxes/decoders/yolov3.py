@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from ads.heads.boxes.decoders.decoder import Decoder
+from ads.heads.boxes.decoders.decoder import Decoder, slice_columns
 from ads.heads.head import Array
 from ads.spec.detector import MAX_LOG_SIZE, Scale
 
@@ -28,7 +28,7 @@ class YoloV3(Decoder):
 
     def in_graph(self, build: "Builder", rows: "ir.Value") -> tuple["ir.Value", "ir.Value"]:
         def columns(start: int, end: int) -> "ir.Value":
-            return build("Slice", rows, [start], [end], [2])
+            return slice_columns(build, rows, start, end)
 
         origins, reaches, anchors = np.split(self._constants().astype(np.float32), [2, 3], axis=1)
         centres = build("Add", build("Mul", build("Sigmoid", columns(0, 2)), reaches.copy()), origins.copy())

@@ -6,9 +6,8 @@ The model has applied its anchors and its sigmoids itself.
 from typing import TYPE_CHECKING
 
 from ads.heads.boxes.decoders import centred
-from ads.heads.boxes.decoders.decoder import Decoder, require_scores, slice_columns
+from ads.heads.boxes.decoders.decoder import slice_columns
 from ads.heads.head import Array
-from ads.spec.detector import Detector
 from ads.spec.stated_input import NORMALISATIONS, StatedInput
 
 if TYPE_CHECKING:
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
     from ads.graph.builder import Builder
 
 
-class YoloV5(Decoder):
+class YoloV5(centred.CentredInPixels):
     usual_input = StatedInput(channels="rgb", resize="letterbox", placement="centre", fill=114).over(
         NORMALISATIONS["unit"]
     )
@@ -26,11 +25,6 @@ class YoloV5(Decoder):
     @property
     def row_width(self) -> int:
         return 5 + self.classes
-
-    def recognise(self, rows: Array) -> Detector:
-        centred.require_centres_in_pixels(rows[0, :, :4], self.size)
-        require_scores(rows[..., 4:])
-        return self.detector
 
     def in_graph(self, build: "Builder", rows: "ir.Value") -> tuple["ir.Value", "ir.Value"]:
         centres, sides, objectness, classes = (

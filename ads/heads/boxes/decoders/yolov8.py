@@ -3,10 +3,9 @@
 from typing import TYPE_CHECKING
 
 from ads.heads.boxes.decoders import centred
-from ads.heads.boxes.decoders.decoder import Decoder, require_scores, slice_columns
+from ads.heads.boxes.decoders.decoder import slice_columns
 from ads.heads.boxes.decoders.yolov5 import YoloV5
 from ads.heads.head import Array
-from ads.spec.detector import Detector
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -15,18 +14,13 @@ if TYPE_CHECKING:
     from ads.graph.builder import Builder
 
 
-class YoloV8(Decoder):
+class YoloV8(centred.CentredInPixels):
     usual_input = YoloV5.usual_input
     is_transposed = True
 
     @property
     def row_width(self) -> int:
         return 4 + self.classes
-
-    def recognise(self, rows: Array) -> Detector:
-        centred.require_centres_in_pixels(rows[0, :, :4], self.size)
-        require_scores(rows[..., 4:])
-        return self.detector
 
     def in_graph(self, build: "Builder", rows: "ir.Value") -> tuple["ir.Value", "ir.Value"]:
         centres, sides, scores = (
