@@ -6,7 +6,8 @@ import pytest
 
 import ads
 from ads.export.assemble import as_file
-from ads.export.tune.choices import Choices, parts_of
+from ads.export.parts import parts_of
+from ads.export.tune.choices import Choices
 from ads.export.tune.tuner import read_graph
 from ads.graph.rewrites import winograd
 from ads.measure.evaluate import compare

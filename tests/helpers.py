@@ -28,6 +28,7 @@ from ads.runtimes.adapter import Settings
 from ads.serve.loading import open_model
 from ads.spec.card import Card
 from ads.spec.labels import Labels
+from tests.faults.editor import Editor
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SHIPPED = Path(__file__).parents[1] / "weights/camvid-lite.safetensors"
@@ -144,7 +145,8 @@ def edit_constant(graph, chosen, change):
 
 
 def swap_channels(graph):
-    edit_constant(graph, lambda array: np.array_equal(array, [2, 1, 0]), lambda array: array[::-1])
+    editor = Editor(graph)
+    editor.change_pixels(lambda pixels: editor("Gather", pixels, [2, 1, 0], axis=3))
 
 
 def spoil_scores(graph):

@@ -12,6 +12,7 @@ import onnx_ir as ir
 from ads.artifact.model_file import ModelFile
 from ads.base.errors import InputError
 from ads.base.text import counted
+from ads.export.parts import parts_of
 from ads.graph.builder import Builder, serialise, set_outputs, tidy
 from ads.graph.frame_input import add_frame_input
 from ads.graph.rewrites.dead_taps import drop_dead_taps
@@ -44,7 +45,19 @@ def assemble(network: ir.Model, card: Card, path: Path) -> ModelFile:
         for name, value in head.graph().tail(Builder(model.graph), logits).items():
             outputs[head.qualified(name)] = value
     set_outputs(model.graph, outputs)
+    if not _is_for_gpus(card):
+        for rewrite in parts_of(card).values():
+            form = rewrite.default_form(model.graph)
+            if form is not None:
+                rewrite.apply(model.graph, form)
     return as_file(model, card, path)
+
+
+def _is_for_gpus(card: Card) -> bool:
+    """Such a file keeps its plain forms. The others suit a CPU's cache, and would cost a GPU many small kernels."""
+    if card.quantisation is not None:
+        return card.quantisation.target == "tensorrt"
+    return card.variant == "fp16"
 
 
 def as_file(model: ir.Model, card: Card, path: Path) -> ModelFile:

@@ -247,7 +247,8 @@ def _estimated_run_s(graph: ir.Graph) -> float:
         if not all(has_static_shape(value) for value in (*node.inputs[:2], node.outputs[0]) if value is not None):
             continue
         written = math.prod(shape_of(node.outputs[0]))
-        values += written
+        if node.op_type != "Reshape":  # That copies nothing.
+            values += written
         if node.op_type == "Conv":
             multiply_adds += written * math.prod(shape_of(node.inputs[1])[1:])
         elif node.op_type == "ConvTranspose":

@@ -8,6 +8,8 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 from onnx_ir.passes import common
 
+from ads.graph.marks import is_marked
+
 OPSET = 18
 IR_VERSION = 8
 
@@ -153,6 +155,7 @@ def replace(old: ir.Value, new: ir.Value) -> None:
 
 def tidy(model: ir.Model) -> None:
     """Order the nodes, drop what is unused, and strip the exporter's stack traces with their local paths."""
+    marks = {node: node.doc_string for node in model.graph if is_marked(node)}
     ir.passes.Sequential(
         common.TopologicalSortPass(),
         common.RemoveUnusedNodesPass(),
@@ -161,6 +164,8 @@ def tidy(model: ir.Model) -> None:
         common.ClearMetadataAndDocStringPass(),
         common.NameFixPass(),
     )(model)
+    for node, text in marks.items():
+        node.doc_string = text
     graph = model.graph
     node_outputs = [output for node in graph for output in node.outputs]
     for value in (*graph.inputs, *graph.initializers.values(), *node_outputs):

@@ -14,6 +14,7 @@ from onnx_ir.passes import common
 from ads.artifact.tensors import REWRITTEN
 from ads.graph.builder import Builder, input_of, serialise, typed
 from ads.graph.layers import CONVOLUTIONS, layer_name
+from ads.graph.rewrites.folded_input import unfolded_input
 
 SAMPLED_CELLS = np.random.default_rng(0).integers(2**24, size=50_000)
 """Modulo its size, the cells of a flattened tensor that a sample keeps, so that memory does not grow with the frame.
@@ -76,7 +77,7 @@ def sample_layers(
     layers = [node for node in layers if not (node.name or "").startswith(REWRITTEN)]
     names = list(map(layer_name, layers))
     cells = Builder(model.graph).constant(SAMPLED_CELLS)
-    taps = [[_tap_sample(model.graph, value, cells) for value in _watched(node)] for node in layers]
+    taps = [[_tap_sample(model.graph, value, cells) for value in _watched(model.graph, node)] for node in layers]
     common.NameFixPass()(model)
     found = run(serialise(model))
     samples = []
@@ -88,9 +89,9 @@ def sample_layers(
     return samples
 
 
-def _watched(layer: ir.Node) -> list[ir.Value]:
+def _watched(graph: ir.Graph, layer: ir.Node) -> list[ir.Value]:
     norms = [user for user in layer.outputs[0].consumers() if user.op_type == "BatchNormalization"]
-    return [input_of(layer), layer.outputs[0], *(norm.outputs[0] for norm in norms)]
+    return [unfolded_input(Builder(graph), layer), layer.outputs[0], *(norm.outputs[0] for norm in norms)]
 
 
 def _tap_sample(graph: ir.Graph, value: ir.Value, cells: ir.Value) -> tuple[str, str]:

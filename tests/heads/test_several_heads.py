@@ -232,5 +232,5 @@ def test_the_tuner_rewrites_the_tail_of_each_mask(from_onnx, network, frames, tm
     tuned = ads.export_model(from_onnx, tmp_path, tune=True, runtime="openvino")["fp32"]
     assert not any(node.op_type == "Resize" for node in onnx.load(tuned).graph.node)
     with ads.load(tuned, "openvino") as model:
-        assert {"drivable.tail", "lanes.tail", "input"} == model.card.tuning.choices.keys()
+        assert {"drivable.tail", "lanes.tail"} == model.card.tuning.choices.keys()
         assert_masks_are_pytorchs(model, network, frames)

@@ -5,22 +5,10 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
+from ads.export.parts import parts_of
 from ads.graph.builder import tidy
-from ads.graph.rewrites import folded_input, interleave, winograd
-from ads.graph.rewrites.rewrite import Rewrite
-from ads.heads.registry import heads_of
+from ads.graph.rewrites import winograd
 from ads.spec.card import Card
-
-INPUT_PART = "input"
-
-
-def parts_of(card: Card) -> dict[str, Rewrite]:
-    """Return the parts that have other forms, by name. A rewrite that only sometimes gains is registered here."""
-    parts: dict[str, Rewrite] = {"unpooling": interleave}
-    for head in heads_of(card).values():
-        for name, rewrite in head.graph().rewrites().items():
-            parts[head.qualified(name)] = rewrite
-    return {**parts, INPUT_PART: folded_input}
 
 
 @dataclass(frozen=True)

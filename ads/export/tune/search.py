@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from ads.artifact.model_file import ModelFile
 from ads.base.progress import Progress, tracked
 from ads.export.assemble import as_file
+from ads.export.parts import parts_of
 from ads.export.tune import convolutions
-from ads.export.tune.choices import Choices, parts_of
+from ads.export.tune.choices import Choices
 from ads.imaging.images import Frame
 from ads.measure.timing import time_in_turns
 from ads.runtimes.adapter import Adapter, Settings

@@ -14,8 +14,9 @@ from ads.base.errors import CheckFailedError
 from ads.base.progress import Progress, tracked
 from ads.datasets.dataset import Frames, Sample
 from ads.export.assemble import as_file
+from ads.export.parts import INPUT_PART
 from ads.export.request import Request
-from ads.export.tune.choices import INPUT_PART, Choices
+from ads.export.tune.choices import Choices
 from ads.export.tune.search import Comparison, Search
 from ads.graph.builder import array_of, name_of, upstream_of
 from ads.graph.layers import name_layers

@@ -5,6 +5,10 @@ import onnx_ir as ir
 from ads.graph.builder import Builder, input_of, made_by, producer_of, replace, shape_of
 
 
+def default_form(graph: ir.Graph) -> None:
+    """It has none, since it is slower on a runtime that keeps planes."""
+
+
 def forms(graph: ir.Graph) -> list[str]:
     return ["unpooling with the channels last"] if any(_interleaves_four_cells(node) for node in graph) else []
 

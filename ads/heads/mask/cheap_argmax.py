@@ -11,12 +11,17 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from ads.graph.builder import Builder, input_of, made_by, producer_of, replace, shape_of
+from ads.graph.builder import Builder, input_of, producer_of, replace, shape_of, typed
+from ads.graph.marks import mark, read_mark
+from ads.heads.mask.upsampling import PLANES, Upsampling, find_coarse
 
 _BLOCK = 8  # The rows that one small matrix makes.
 _PART_WIDTH = 40
-_STRIP_CELLS = 1_000_000
-_MAX_STRIPS = 32
+_STRIP_CELLS = 250_000
+_MAX_STRIPS = 36  # Each is four nodes, which a runtime must compile.
+_MIN_GROWTH = 3  # With less upsampling than this, the matrices gain nothing on ONNX Runtime.
+_START_MARK = "tail_start"
+_END_MARK = "tail_end"
 
 
 @dataclass(frozen=True)
@@ -29,62 +34,96 @@ class Form:
         return f"upsampling by banded matrices, {argmax}" if self.by_matrices else argmax
 
 
+_OVER_PLANES = Form(by_matrices=False, classes_last=False)
+_BY_MATRICES = (Form(by_matrices=True, classes_last=False), Form(by_matrices=True, classes_last=True))
+"""The first wins on both runtimes. The second may be faster still on ONNX Runtime, and is very slow on OpenVINO."""
+
+
+@dataclass(frozen=True)
+class _Start:
+    """The mark on the node that hands the coarse scores, as planes, to the matrices."""
+
+    mask_name: str
+    form: Form
+    upsampling: Upsampling
+
+
 @dataclass(frozen=True)
 class CheapArgmax:
     mask_name: str
     """The output of the graph whose argmax is rewritten."""
+    finite_name: str
+    has_scores: bool
+    """Whether the graph also returns scores, for which it upsamples every class anyway."""
+
+    def default_form(self, graph: ir.Graph) -> Form | None:
+        coarse = find_coarse(self._logits(graph))
+        if self.has_scores or coarse is None or coarse.upsampling.growth < _MIN_GROWTH:
+            return None
+        return _BY_MATRICES[0]
 
     def forms(self, graph: ir.Graph) -> list[Form]:
-        if _upsampling(_logits(self._argmax(graph))) is None:
-            return [Form(by_matrices=False, classes_last=False)]
-        return [Form(by_matrices=True, classes_last=False), Form(by_matrices=True, classes_last=True)]
+        marked = self._marked_start(graph)
+        if marked is not None:
+            return [form for form in _BY_MATRICES if form != marked[1].form]
+        return [_OVER_PLANES] if find_coarse(self._logits(graph)) is None else list(_BY_MATRICES)
 
     def apply(self, graph: ir.Graph, form: Form) -> None:
         build = Builder(graph)
-        argmax = self._argmax(graph)
-        logits = _logits(argmax)
-        resize = _upsampling(logits)
-        if form.by_matrices and resize is not None:
-            class_ids = _by_matrices(build, input_of(resize), shape_of(logits)[2:], form.classes_last)
+        if not form.by_matrices:
+            replace(self._argmax(graph).outputs[0], build("ArgMax", self._logits(graph), axis=1, keepdims=0))
+            return
+        marked = self._marked_start(graph)
+        if marked is None:
+            end = self._argmax(graph)
+            planes, upsampling = self._coarse_planes(build)
         else:
-            class_ids = build("ArgMax", logits, axis=1, keepdims=0)
-        replace(argmax.outputs[0], class_ids)
+            end = next(node for node in graph if read_mark(node, _END_MARK, str) == self.mask_name)
+            planes, upsampling = input_of(marked[0]), marked[1].upsampling
+        start = typed(build("Identity", planes), ir.DataType.FLOAT, upsampling.shape)
+        class_ids = _by_matrices(build, start, upsampling, form.classes_last)
+        mark(producer_of(start), _START_MARK, _Start(self.mask_name, form, upsampling))
+        mark(producer_of(class_ids), _END_MARK, self.mask_name)
+        replace(end.outputs[0], class_ids)
+
+    def _marked_start(self, graph: ir.Graph) -> tuple[ir.Node, _Start] | None:
+        """A tail that has no marks is the plain one: a transpose and an argmax."""
+        for node in graph:
+            start = read_mark(node, _START_MARK, _Start)
+            if start is not None and start.mask_name == self.mask_name:
+                return node, start
+        return None
 
     def _argmax(self, graph: ir.Graph) -> ir.Node:
-        node = producer_of(next(output for output in graph.outputs if output.name == self.mask_name))
-        while node.op_type != "ArgMax":
-            node = producer_of(input_of(node))
-        return node
+        return _steps_back(graph, self.mask_name, "ArgMax")[-1]
+
+    def _logits(self, graph: ir.Graph) -> ir.Value:
+        transpose = producer_of(input_of(self._argmax(graph)))
+        return input_of(transpose)
+
+    def _coarse_planes(self, build: Builder) -> tuple[ir.Value, Upsampling]:
+        """Find the coarse scores of a plain tail. The flag `finite` reads them too, or the upsampling would stay."""
+        coarse = find_coarse(self._logits(build.graph))
+        assert coarse is not None, "No form by matrices is offered otherwise."
+        planes = coarse.scores if coarse.axes == PLANES else build("Transpose", coarse.scores, perm=coarse.axes)
+        _, *checks = _steps_back(build.graph, self.finite_name, "ReduceSum")
+        checks[-1].replace_input_with(0, planes)
+        for node in checks:
+            node.outputs[0].shape = None
+        return planes, coarse.upsampling
 
 
-def _logits(argmax: ir.Node) -> ir.Value:
-    transpose = producer_of(input_of(argmax))
-    return input_of(transpose)
+def _steps_back(graph: ir.Graph, output_name: str, op_type: str) -> list[ir.Node]:
+    """List the nodes from an output back to the nearest of that type, following the first input of each."""
+    nodes = [producer_of(next(output for output in graph.outputs if output.name == output_name))]
+    while nodes[-1].op_type != op_type:
+        nodes.append(producer_of(input_of(nodes[-1])))
+    return nodes
 
 
-def _upsampling(logits: ir.Value) -> ir.Node | None:
-    """Return the resize that makes the logits, if it is the usual bilinear one with pixel centres at the halves."""
-    node = made_by(logits, "Resize")
-    if node is None or input_of(node).shape is None:
-        return None
-    before = shape_of(node.inputs[0])
-    after = shape_of(logits)
-    settings = node.attributes
-    is_usual = (
-        settings.get_string("mode") == "linear"
-        and settings.get_string("coordinate_transformation_mode", "half_pixel") in ("half_pixel", "pytorch_half_pixel")
-        and before[:2] == after[:2]
-        and all(have < want for have, want in zip(before[2:], after[2:], strict=True))
-        # Given as a scale, a ratio that is no whole number need not be that of the sizes.
-        and (len(node.inputs) == 4 or not np.remainder(after, before).any())
-    )
-    return node if is_usual else None
-
-
-def _by_matrices(build: Builder, coarse: ir.Value, size: tuple[int, ...], classes_last: bool) -> ir.Value:
-    _, classes, height, width = shape_of(coarse)
-    across, across_weights = _bands(width, size[1])
-    down, down_weights = _bands(height, size[0])
+def _by_matrices(build: Builder, coarse: ir.Value, upsampling: Upsampling, classes_last: bool) -> ir.Value:
+    classes = upsampling.shape[1]
+    (down, down_weights), (across, across_weights) = map(_bands, upsampling.matrices())
     covered = [len(down) * _BLOCK, len(across) * _BLOCK]
     if classes_last:
         rows = _widen_pixels(build, coarse, across, across_weights)
@@ -99,7 +138,7 @@ def _by_matrices(build: Builder, coarse: ir.Value, size: tuple[int, ...], classe
     for sources, weights in zip(np.array_split(down, count), np.array_split(down_weights, count), strict=True):
         fine = build("Reshape", build("MatMul", weights, build("Gather", rows, sources)), shape)
         strips.append(build("ArgMax", fine, axis=class_axis, keepdims=0))
-    return build.fit(build("Unsqueeze", build("Concat", *strips, axis=0), [0]), covered, (0, 0), size)
+    return build.fit(build("Unsqueeze", build("Concat", *strips, axis=0), [0]), covered, (0, 0), upsampling.size)
 
 
 def _widen_pixels(
@@ -122,7 +161,7 @@ def _widen_planes(
     height, width = shape_of(coarse)[2:]
     lines = build("Reshape", build("Transpose", coarse, perm=[0, 2, 1, 3]), [-1, width])
     parts = []
-    for blocks in np.array_split(np.arange(len(sources)), math.ceil(width / _PART_WIDTH)):
+    for blocks in np.array_split(np.arange(len(sources)), min(math.ceil(width / _PART_WIDTH), len(sources))):
         start = int(sources[blocks].min())
         end = int(sources[blocks].max()) + 1
         is_read = (sources[blocks, :, None] == np.arange(start, end)).astype(np.float32)
@@ -131,11 +170,14 @@ def _widen_planes(
     return build("Reshape", build("Concat", *parts, axis=1), [height, -1])
 
 
-def _bands(have: int, want: int) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+def _bands(matrix: NDArray[np.float64]) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
     """Return, for each block of new rows, the old rows that it reads and what each new row takes of each of those."""
-    new_rows = np.arange(math.ceil(want / _BLOCK) * _BLOCK)
-    places = ((new_rows + 0.5) * have / want - 0.5).clip(0, have - 1).reshape(-1, _BLOCK)
-    firsts = np.floor(places[:, :1])
-    sources = firsts + np.arange(np.ceil(places - firsts).max() + 1)
-    weights = (1 - np.abs(places[:, :, None] - sources[:, None])).clip(min=0)
-    return sources.clip(max=have - 1).astype(np.int64), weights.astype(np.float32)
+    want, have = matrix.shape
+    blocks = np.pad(matrix, ((0, -want % _BLOCK), (0, 0))).reshape(-1, _BLOCK, have)
+    is_read = np.asarray(blocks.any(axis=1))
+    firsts = is_read.argmax(axis=1)
+    ends = have - is_read[:, ::-1].argmax(axis=1)
+    reach = (ends - firsts).max()
+    sources = np.minimum(firsts, have - reach)[:, None] + np.arange(reach)
+    weights = np.take_along_axis(blocks, sources[:, None], axis=2)
+    return sources.astype(np.int64), weights.astype(np.float32)

@@ -120,7 +120,10 @@ class MaskGraph:
         return shares, build("Max", best, build("Sub", np.float32(1), best))
 
     def rewrites(self) -> Mapping[str, Rewrite]:
-        return {} if self.settings.has_ids else {"tail": CheapArgmax(self.mask_name)}
+        if self.settings.has_ids:
+            return {}
+        finite_name = self.mask_name.removesuffix(MASK) + FINITE
+        return {"tail": CheapArgmax(self.mask_name, finite_name, self.with_scores)}
 
     def _without_padding(self, build: Builder, planes: ir.Value) -> ir.Value:
         """Cut off the padding, and the borders of a letterbox."""

@@ -13,7 +13,8 @@ from torch.nn import functional
 from ads.datasets.synthetic import Scenes
 from ads.export.assemble import as_file, assemble, lower_unpooling
 from ads.export.from_torch import to_onnx
-from ads.export.tune.choices import Choices, parts_of
+from ads.export.parts import parts_of
+from ads.export.tune.choices import Choices
 from ads.export.tune.tuner import read_graph
 from ads.graph.builder import tidy
 from ads.graph.rewrites import interleave, winograd
@@ -106,8 +107,8 @@ class Coarse(nn.Module):
         return functional.interpolate(logits, pixels.shape[-2:], **self.resize) if self.resize else logits
 
 
-def masks_of_each_form(network, spec, part):
-    """Checks each against PyTorch, and returns the forms."""
+def forms_that_give_pytorchs_mask(network, spec, part):
+    """Check the default export and each other form of one part. Return the first, and the forms."""
     torch.manual_seed(0)
     network.layer.reset_parameters()
     card, (width, height) = mask_model_card(labels_of(6), spec), spec.size
@@ -116,29 +117,34 @@ def masks_of_each_form(network, spec, part):
     pixels = functional.pad(pixels, (0, -width % spec.stride, 0, -height % spec.stride))
     expected = network(pixels).argmax(1)[:, :height, :width].numpy()
     assert len(np.unique(expected)) > 3
-    model = read_graph(assemble(to_onnx(network.eval(), pixels), card, Path("fp32.onnx")))
-    for form in (forms := parts_of(card)[part].forms(model.graph)):
-        file = as_file(Choices({part: form}).applied(model, card), card, Path("fp32.onnx"))
+    default = assemble(to_onnx(network.eval(), pixels), card, Path("fp32.onnx"))
+    model = read_graph(default)
+    forms = parts_of(card)[part].forms(model.graph)
+    others = [as_file(Choices({part: form}).applied(model, card), card, default.path) for form in forms]
+    for file in (default, *others):
         for runtime in ONNX_RUNTIMES:
-            assert np.mean(run_graph(file.content, runtime, frame[None])[0] == expected) > 0.9998, (form, runtime)
-    return forms
+            assert np.mean(run_graph(file.content, runtime, frame[None])[0] == expected) > 0.9998, runtime
+    return model, forms
 
 
 @pytest.mark.parametrize(
     ("stride", "spec"), [(4, Input(Size(64, 48))), (8, Input(Size(101, 75))), (4, Input(Size(610, 350), stride=16))]
 )
 def test_upsampling_by_matrices_gives_the_same_mask(stride, spec):
-    forms = masks_of_each_form(Coarse(stride, mode="bilinear"), spec, "tail")
-    assert [form.by_matrices for form in forms] == [True, True]
+    default, forms = forms_that_give_pytorchs_mask(Coarse(stride, mode="bilinear"), spec, "tail")
+    assert "Resize" not in operators(default)
+    assert [(form.by_matrices, form.classes_last) for form in forms] == [(True, True)]
 
 
-@pytest.mark.parametrize("resize", [{"mode": "bilinear", "align_corners": True}, {"mode": "nearest"}, {}], ids=str)
+@pytest.mark.parametrize("resize", [{"mode": "nearest"}, {}], ids=str)
 def test_any_other_upsampling_is_left_as_it_is(resize):
-    forms = masks_of_each_form(Coarse(4 if resize else 1, **resize), Input(Size(64, 48)), "tail")
+    default, forms = forms_that_give_pytorchs_mask(Coarse(4 if resize else 1, **resize), Input(Size(64, 48)), "tail")
+    assert "MatMul" not in operators(default)
     assert forms and not any(form.by_matrices for form in forms)
 
 
 @pytest.mark.parametrize("channels", ["rgb", "bgr"])
 def test_the_folded_input_is_exact_at_the_padded_edge_too(channels):
     spec = Input(Size(61, 35), channels=channels, std=(0.1, 0.3, 0.9), stride=16)
-    assert masks_of_each_form(Coarse(1), spec, "input")
+    default, forms = forms_that_give_pytorchs_mask(Coarse(1), spec, "input")
+    assert not {"Div", "Gather"} & set(operators(default)) and not forms
