@@ -27,6 +27,7 @@ def bench_model(
     class_map: PathLike | None = None,
     frames: int | None = None,
     runtime: str | Sequence[str] | None = None,
+    precision: str | None = None,
     python: Mapping[str, PathLike] | None = None,
     threads: int | None = None,
     reference: PathLike | None = None,
@@ -58,6 +59,7 @@ def bench_model(
         class_map: A TOML file that maps the model's classes to the dataset's.
         frames: Use at most this many frames, evenly spaced.
         runtime: One or several, each such as "openvino" or "openvino:device=GPU". By default, all that can run here.
+        precision: "fp32", "fp16" or "bf16", for each runtime that does not name one in its options.
         python: For a runtime's name, another environment or interpreter to run it in.
         threads: The CPU threads of each runtime. By default, the usable cores, up to 4.
         reference: An exported file or saved answers to compare with, in place of the source.
@@ -94,6 +96,7 @@ def bench_model(
         class_map=optional_path("class_map", class_map),
         frames=frames,
         runtime=tuple(as_list(runtime)),
+        precision=precision,
         python={name: as_path("python", path) for name, path in (python or {}).items()},
         threads=threads,
         reference=optional_path("reference", reference),

@@ -1,6 +1,6 @@
 """`ads.check_installation`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ads.base.errors import UnavailableError
@@ -25,6 +25,8 @@ class Installation:
     """It is empty if a clash keeps them from being examined."""
     missing_extras: dict[str, str | None]
     """For each extra that a command needs, what is missing of it."""
+    advice: list[str] = field(default_factory=list)
+    """What would run faster here, if it were asked for."""
 
     @property
     def has_ready_runtime(self) -> bool:
@@ -46,14 +48,18 @@ def check_installation(*, progress: Progress | None = None) -> Installation:
 
     found_clashes = clashes()
     findings = {}
+    advice = []
     try:
-        from ads.runtimes import diagnosis, registry
+        from ads.runtimes import bf16, diagnosis, registry
     except (ImportError, AttributeError):
         if not found_clashes:  # A clash may well break that import, and is then the thing to report.
             raise
     else:
         for name in tracked(registry.names(), "Trying each runtime", progress or silent):
             findings[name] = diagnosis.examine(name)
+            sentence = bf16.bf16_advice(name)
+            if sentence is not None and findings[name].state == "ready":
+                advice.append(sentence)
     features = processor.features()
     return Installation(
         processor.processor_name(),
@@ -63,6 +69,7 @@ def check_installation(*, progress: Progress | None = None) -> Installation:
         found_clashes,
         findings,
         {extra: _what_is_missing(extra) for extra in EXTRAS},
+        advice,
     )
 
 

@@ -25,6 +25,7 @@ def predict_frames(
     output: PathLike | Sequence[PathLike],
     *,
     runtime: str | None = None,
+    precision: str | None = None,
     variant: str | None = None,
     threads: int | None = None,
     frames: int | None = None,
@@ -44,6 +45,7 @@ def predict_frames(
         source: A path, or a camera's index.
         output: One or several of a video, an image, a folder, a `.jsonl` file, or "-" for JSON Lines on stdout.
         runtime: Such as "openvino" or "openvino:device=GPU". By default, "onnxruntime" if it is installed.
+        precision: "fp32", "fp16" or "bf16", unless the runtime names one in its options.
         variant: Which file of a folder. By default, the most precise.
         threads: The runtime's CPU threads. By default, the usable cores, up to 4.
         frames: Stop after this many frames.
@@ -70,7 +72,7 @@ def predict_frames(
         raise InputError(f"There is no output, or two are the same. Give each {option('output')} a place of its own.")
     if labels is not None and not masks:
         raise InputError(f"{option('labels')} chooses the ids in masks. Add {option('masks', True)}, or leave it out.")
-    choice = RuntimeChoice.parse(runtime or "", thread_count(threads))
+    choice = RuntimeChoice.parse(runtime or "", thread_count(threads)).with_precision(precision)
     with load(
         model,
         choice.name or None,

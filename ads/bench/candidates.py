@@ -29,14 +29,15 @@ class Candidate:
 
 
 def choose_candidates(
-    asked: Sequence[str], pythons: Mapping[str, Path], threads: int, file: ModelFile
+    asked: Sequence[str], pythons: Mapping[str, Path], threads: int, file: ModelFile, precision: str | None = None
 ) -> list[Candidate]:
-    """Naming an interpreter for a runtime asks for it too."""
+    """Naming an interpreter for a runtime asks for it too. `precision` is for each runtime that names none itself."""
     interpreters = {name.lower(): _interpreter(path) for name, path in pythons.items()}
     choices = [RuntimeChoice.parse(text, threads) for text in asked or registry.names()]
     listed = {choice.name for choice in choices}
     choices += [RuntimeChoice.parse(name, threads) for name in interpreters if name not in listed]
     candidates = []
+    choices = [choice.with_precision(precision) for choice in choices]
     for choice in dict.fromkeys(choices):
         required = bool(asked) or choice.name in interpreters
         candidates.append(_examined(Candidate(choice, interpreters.get(choice.name), required), file))
@@ -49,7 +50,10 @@ def _examined(candidate: Candidate, file: ModelFile) -> Candidate:
         runtime = registry.find(candidate.choice.name)
     except UnavailableError as error:
         return replace(candidate, obstacle=str(error))
-    runtime.require_options(candidate.choice.settings)
+    settings = candidate.choice.settings
+    if settings.precision is not None and "precision" not in runtime.options and not candidate.required:
+        return replace(candidate, obstacle=f"{runtime.name} cannot be asked for a precision.")
+    runtime.require_options(settings)
     try:
         if candidate.python is None:
             runtime.require_installed()

@@ -31,6 +31,7 @@ from ads.measure.evidence import Exhibit
 from ads.measure.limits import PARITY_KEYS, SURE_KEYS
 from ads.measure.saved_answers import SavedAnswers
 from ads.measure.slices import read_slices
+from ads.runtimes.bf16 import bf16_advice
 from ads.spec.card import Card
 from ads.spec.precision import PRECISIONS
 
@@ -119,6 +120,7 @@ class _Harness:
         not_compared = plan.baseline.not_compared(self.results) if plan.baseline else {}
         notes += [f"{title} was not compared, since {reason}." for title, reason in not_compared.items()]
         notes += self._unmatched_slices()
+        notes += self._bf16_advice()
         description = sha256 = None
         if not isinstance(plan.reference, NoReference) and self.answers is not None and own != self.results:
             description = plan.reference.description
@@ -167,6 +169,15 @@ class _Harness:
         table = self._plan.request.slices
         empty = [name for name in read_slices(table).names if name not in found]
         return [f"No frame of this run is in {some_of(empty)}. Check the names in {table}."] if empty and found else []
+
+    def _bf16_advice(self) -> Iterator[str]:
+        """Recommend bf16 for each runtime that ran an FP32 file on the CPU, unless this run has tried it."""
+        tried = {result.runtime for result in self.results if result.options.get("precision") == "bf16"}
+        for result in self.results:
+            is_on_cpu = result.in_use is not None and result.in_use.device.upper() == "CPU"
+            sentence = bf16_advice(result.runtime)
+            if sentence is not None and is_on_cpu and result.variant == "fp32" and result.runtime not in tried:
+                yield sentence
 
     def _about(self, file: ModelFile) -> dict[str, Any]:
         """Return the fields that every job has."""

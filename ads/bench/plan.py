@@ -50,7 +50,8 @@ def make_plan(request: BenchRequest) -> BenchPlan:
     model_files, checks = _read_variants(request)
     first = model_files[0]
     heads = heads_of(first.card, RunOptions(request.score_threshold, request.crf))
-    candidates = choose_candidates(request.runtime, request.python, thread_count(request.threads), first)
+    threads = thread_count(request.threads)
+    candidates = choose_candidates(request.runtime, request.python, threads, first, request.precision)
     workload = request.open_workload(first.card)
     read_slices(request.slices)  # A slip in it is refused before the slow work.
 

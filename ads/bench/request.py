@@ -32,6 +32,7 @@ class BenchRequest:
     class_map: Path | None = None
     frames: int | None = None
     runtime: tuple[str, ...] = ()
+    precision: str | None = None
     python: dict[str, Path] = field(default_factory=dict)
     threads: int | None = None
     reference: Path | None = None

@@ -12,6 +12,7 @@ from ads.cli.options import (
     PATH,
     factory_option,
     labels_option,
+    precision_option,
     score_threshold_option,
     threads_option,
     waive_option,
@@ -43,6 +44,7 @@ def _parse_pythons(context: click.Context, parameter: click.Parameter, texts: Se
     metavar="NAME[:OPTIONS]",
     help="Such as openvino:device=GPU. Repeatable.  [default: all that can run here]",
 )
+@precision_option
 @click.option(
     "--python",
     multiple=True,

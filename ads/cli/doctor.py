@@ -29,6 +29,7 @@ def doctor() -> None:
     for name, finding in found.runtimes.items():
         devices = f"; devices: {', '.join(finding.devices)}" if finding.devices else ""
         say(f"  {name:<18}{finding.state:<13}{finding.detail}{devices}", _STYLES[finding.state])
+    say_all(found.advice, "yellow")
     say("\nCommands", "bold")
     for extra, missing in found.missing_extras.items():
         if missing is None:

@@ -55,6 +55,9 @@ mean_option = click.option(
     "--mean", type=CHANNELS, metavar="R,G,B", help="That of pixels scaled to 0..1.  [default: ImageNet's]"
 )
 std_option = click.option("--std", type=CHANNELS, metavar="R,G,B", help="Likewise.")
+precision_option = click.option(
+    "--precision", type=choice("fp32", "fp16", "bf16"), help="What the runtime computes in.  [default: the file's]"
+)
 score_threshold_option = click.option(
     "--score-threshold", type=float, help="The score that a detector's box must exceed.  [default: the card's, 0.25]"
 )

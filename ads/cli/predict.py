@@ -8,7 +8,7 @@ import click
 
 import ads
 from ads.base.text import counted
-from ads.cli.options import PATH, score_threshold_option, threads_option, variant_option
+from ads.cli.options import PATH, precision_option, score_threshold_option, threads_option, variant_option
 from ads.cli.signals import on_termination
 from ads.cli.terminal import console, progress_bar
 
@@ -25,6 +25,7 @@ from ads.cli.terminal import console, progress_bar
     help="A video, an image, a folder, a .jsonl file, or - for JSON Lines on stdout. Repeatable.",
 )
 @click.option("--runtime", metavar="NAME[:OPTIONS]", help="[default: onnxruntime if installed, else openvino]")
+@precision_option
 @variant_option
 @threads_option
 @click.option("--frames", type=int, help="Stop after this many frames.")

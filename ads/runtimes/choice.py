@@ -1,7 +1,7 @@
 """A runtime with its options, as the command line names it: `openvino:device=GPU,precision=fp16`."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -29,6 +29,12 @@ class RuntimeChoice:
             f"{text!r} is not a runtime with options. Write, for example, openvino:device=GPU,precision=fp16 "
             "or torch:compile."
         )
+
+    def with_precision(self, precision: str | None) -> "RuntimeChoice":
+        """Return the choice with that precision, unless it names one itself."""
+        if precision is None or self.settings.precision is not None:
+            return self
+        return replace(self, settings=replace(self.settings, precision=precision))
 
     def __str__(self) -> str:
         options = ",".join(key if value is True else f"{key}={value}" for key, value in self.settings.options.items())

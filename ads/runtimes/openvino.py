@@ -29,6 +29,14 @@ def devices() -> list[str]:
     return list(_core().available_devices)
 
 
+def has_bf16(device: str) -> bool:
+    """Tell whether the device itself computes in bf16.
+
+    Reading the precision back cannot tell. With AVX-512 but no bf16, OpenVINO grants it and emulates it, slowly.
+    """
+    return "BF16" in _core().get_property(device, "OPTIMIZATION_CAPABILITIES")
+
+
 def configuration(device: str, precision: str, threads: int) -> dict[str, Any]:
     config: dict[str, Any] = {"PERFORMANCE_HINT": "LATENCY"}
     if not device.startswith("NPU"):  # The default is bf16 or f16 wherever the processor has them.
@@ -60,6 +68,11 @@ class OpenVino:
         self._threads = settings.threads
         default = "fp32" if self._device == "CPU" or file.card.variant == "fp32" else "fp16"
         wanted = settings.precision or default
+        if wanted == "bf16" and not has_bf16(self._device):
+            raise UnavailableError(
+                f"This {self._device} has no bf16 instructions, so OpenVINO cannot gain by it. "
+                "Leave out the precision bf16."
+            )
         self._compiled = compile_onnx(file.content, settings.threads, self._device, wanted)
         precision = self.in_use().precision
         if precision != wanted:

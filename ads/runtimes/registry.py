@@ -52,7 +52,7 @@ ONNX_RUNTIMES = (_ONNX_RUNTIME, _OPENVINO)
 BUILT_IN = {
     runtime.name: runtime
     for runtime in (
-        replace(_TORCH, options=("compile",)),
+        replace(_TORCH, options=("precision", "compile")),
         replace(
             _TORCH,
             name="torch-cuda",
@@ -68,6 +68,7 @@ BUILT_IN = {
             modules=(*_TORCH.modules, "intel_extension_for_pytorch"),
             install_hint="It needs torch 2.8, in an environment of its own. In a clone of ads, run: make install-ipex",
             probe="ads.runtimes.pytorch.ipex:require_ipex",
+            options=("precision",),
         ),
         *ONNX_RUNTIMES,
         _nvidia("onnxruntime-cuda", "cuda", ("fp32", "fp16")),

@@ -16,6 +16,7 @@ from ads.runtimes.adapter import Settings
 from ads.runtimes.runtime import Runtime
 from ads.runtimes.saturation import exact_runtimes, require_exact_sums
 from ads.serve.model import Model
+from ads.spec.precision import effective_precision
 from ads.system import forking
 from ads.system.processor import thread_count
 
@@ -44,7 +45,7 @@ def load(
         threads: The most CPU threads to use; by default 4. Never more than this process has cores.
         variant: Which file of a folder: `fp32` (the default), `fp16` or `int8`.
         device: For `openvino`, `CPU`, `GPU` or `NPU`. For the NVIDIA runtimes, such as `cuda:1`.
-        precision: `fp32` or `fp16`, for the runtimes that can choose how they compute.
+        precision: `fp32`, `fp16` or `bf16`, for the runtimes that can choose how they compute.
         compile: For `torch`, use `torch.compile`.
         score_threshold: For a detector, the score that a box must exceed. By default, the card's.
         crf: Refine each mask with a fully connected CRF. The file must have been exported with scores.
@@ -79,9 +80,9 @@ def open_model(
     """Do as `load` does, without the self-test. By default the threads and the heads are as `load` would have them."""
     settings = settings or Settings(thread_count(None))
     heads = heads or heads_of(file.card)
-    if settings.precision not in (None, "fp32", "fp16"):
+    if settings.precision not in (None, "fp32", "fp16", "bf16"):
         raise InputError(
-            f"The precision {settings.precision!r} is neither fp32 nor fp16. For INT8, choose the variant."
+            f"The precision {settings.precision!r} is not fp32, fp16 or bf16. For INT8, choose the variant."
         )
     runtime.require_options(settings)
     runtime.require_variant(file)
@@ -89,7 +90,8 @@ def open_model(
     try:
         with _OPENING.setdefault(os.getpid(), threading.Lock()):
             require_exact_sums(file, runtime, settings)
-            model = Model(runtime.open(file, settings), heads, runtime.name, file.self_test)
+            adapter = runtime.open(file, settings)
+            model = Model(adapter, heads, runtime.name, file.self_test, effective_precision(settings.precision))
     except AdsError:
         raise
     except Exception as error:  # Each runtime has error types of its own.

@@ -16,6 +16,7 @@ from ads.heads.result import Prediction, Results
 from ads.imaging.images import Frame, decode_png, fit_frame, require_frame, size_of, tiled
 from ads.runtimes.adapter import Adapter
 from ads.serve.stream import Keep, Stream
+from ads.spec.precision import FP32, Precision
 from ads.system import forking
 
 _MOST_CLASSES_NAMED = 3
@@ -24,13 +25,21 @@ _MOST_CLASSES_NAMED = 3
 class Model:
     """Made by `ads.load`. Several threads may share one, and their frames then run in turn."""
 
-    def __init__(self, adapter: Adapter, heads: Heads, runtime: str, self_test: SelfTest | None = None) -> None:
+    def __init__(
+        self,
+        adapter: Adapter,
+        heads: Heads,
+        runtime: str,
+        self_test: SelfTest | None = None,
+        asked_precision: Precision = FP32,
+    ) -> None:
         self.heads = heads
         self.card = next(iter(heads.values())).card
         self.runtime = runtime
         self.in_use = adapter.in_use()
         self._adapter: Adapter | None = adapter
         self._self_test = self_test
+        self._asked_precision = asked_precision
         self._lock = threading.Lock()
         self._process = os.getpid()
         forking.never_free_in_a_child(self)
@@ -94,7 +103,7 @@ class Model:
         heads = {name: head.for_self_test(test.heads[name]) for name, head in self.heads.items()}
         result = self._predict(heads, tiled(decode_png(test.tile_png), self.card.input.frame_size))
         for name, head in heads.items():
-            misses = _self_test_misses(head, test.heads[name], result[name])
+            misses = _self_test_misses(head, test.heads[name], result[name], self._asked_precision)
             if misses:
                 miss = head.about("; ".join(misses))
                 raise SelfTestError(
@@ -120,19 +129,20 @@ class Model:
         self.close()
 
 
-def _self_test_misses(head: Head, expected: Expected, result: Any) -> list[str]:
+def _self_test_misses(head: Head, expected: Expected, result: Any, precision: Precision) -> list[str]:
     """Say how a head's result misses the limit of its whole answer, and those of its classes."""
     misses = []
     agreement = head.self_test_agreement(expected, result)
-    needed = expected["min_agreement"]
+    needed = expected["min_agreement"] * (1 - precision.self_test_slack)
     if agreement < needed:
         misses.append(f"{agreement:.2%} of the test frame's answer is right, and {needed:.2%} must be")
     if CLASS_LIMITS_KEY not in expected:
         return misses
     shares = head.self_test_class_agreement(expected, result)
+    limits = np.multiply(expected[CLASS_LIMITS_KEY], 1 - precision.self_test_class_slack)
     lost = [
         f"{share:.0%} of the class {name} came back, and {limit:.0%} must"
-        for name, share, limit in zip(head.labels.names, shares, expected[CLASS_LIMITS_KEY], strict=True)
+        for name, share, limit in zip(head.labels.names, shares, limits, strict=True)
         if share < limit
     ]
     if len(lost) > _MOST_CLASSES_NAMED:

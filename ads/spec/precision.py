@@ -42,7 +42,13 @@ class Precision:
     layer_jump: float
     moved_cells: float
     """The share of an unpooled plane that rounding may move, by changing a pooling winner now and then."""
+    min_differing_objects: int = 2
+    """A class of objects is judged by itself only if at least so many of them differ."""
     is_quantised: bool = False
+    self_test_slack: float = 0.0
+    """A file's self-test was made in the file's own precision. A run in this one may miss its limit by this share."""
+    self_test_class_slack: float = 0.0
+    """The same, for the limit of each class."""
 
 
 FP32 = Precision(
@@ -70,6 +76,24 @@ FP16 = Precision(
     layer_error=1e-2,
     layer_jump=10,
     moved_cells=0.05,
+)
+# It keeps 8 significant bits, where FP16 keeps 11. No file is stored in it: a runtime is asked for it.
+# Sound networks agree on 99.3% of pixels or more, and on 97% of boxes. On the test frame they agree on 93% and 85%.
+BF16 = Precision(
+    "bf16",
+    pixel_parity=ParityLimits(0.98, 0.93, 0.65),
+    object_parity=ParityLimits(0.9, 0.0, 0.6),
+    pixel_tolerances=_fixed(margin=0.6, area=0.001, shift=0.2, size=0.5, score=0.02, flicker=0.01),
+    object_tolerances=_fixed(margin=0.8, area=0, shift=0.04, size=0.05, score=0.06, flicker=0.3),
+    object_overlap=0.8,
+    score_tolerance=0.2,
+    self_test_tolerance=0.01,
+    layer_error=5e-2,
+    layer_jump=10,
+    moved_cells=0.2,
+    min_differing_objects=5,
+    self_test_slack=0.15,
+    self_test_class_slack=0.6,
 )
 # Sound INT8 graphs agree on 87 to 99% of pixels, so each is held to what export measured of it.
 INT8 = Precision(
@@ -106,10 +130,11 @@ INT8 = Precision(
     layer_error=0.25,
     layer_jump=4,
     moved_cells=1.0,
+    min_differing_objects=10,
     is_quantised=True,
 )
 
-PRECISIONS = {precision.name: precision for precision in (FP32, FP16, INT8)}
+PRECISIONS = {precision.name: precision for precision in (FP32, FP16, BF16, INT8)}
 """The most precise comes first."""
 
 

@@ -33,6 +33,11 @@ def int8_target(found: list[str]) -> str:
     return "vnni" if {"avx_vnni", "avx512_vnni"} & set(found) else "x86"
 
 
+def has_bf16() -> bool:
+    """Tell whether the processor multiplies in bf16 itself. Without that, bf16 is slower than FP32."""
+    return not {"avx512_bf16", "amx_bf16"}.isdisjoint(features())
+
+
 def usable_cores(root: Path = Path("/")) -> int:
     """Count the cores in our affinity mask, or those that a container's quota pays for if they are fewer."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -123,7 +123,7 @@ def test_compiled_torch_gives_the_same_mask(exported, frame):
         ({"runtime": "openvino", "device": "NPU.7"}, ads.UnavailableError, r"finds no NPU\.7, only CPU"),
         ({"runtime": "openvino", "precision": "int8"}, ads.InputError, "choose the variant"),
         ({"runtime": "onnxruntime", "device": "GPU"}, ads.InputError, "no option 'device'"),
-        ({"runtime": "torch", "precision": "fp16"}, ads.InputError, "It has: compile"),
+        ({"runtime": "torch", "precision": "fp16"}, ads.UnavailableError, "not in fp16"),
         ({"variant": "int8"}, ads.InputError, r"There is no .*int8\.onnx"),
         ({"variant": "int4"}, ads.InputError, "Choose from"),
     ],

@@ -40,8 +40,6 @@ from ads.spec.precision import FP16, FP32, INT8, ParityLimits, Precision, Span
 
 _Flags = NDArray[np.bool_]
 
-_MIN_DIFFERING_IN_FLOAT = 2
-_MIN_DIFFERING_IN_INTEGERS = 10
 _MAX_SLACK = 0.05
 _CLOSE_CALL = 0.5  # In logits above the threshold.
 _MAX_TIE_MARGIN = 1.1  # Likewise. At a high threshold, a share of the score alone would make every box a near-tie.
@@ -95,7 +93,7 @@ class BoxScoring(Scoring):
 
     @property
     def min_differing(self) -> int:
-        return _MIN_DIFFERING_IN_INTEGERS if self.precision.is_quantised else _MIN_DIFFERING_IN_FLOAT
+        return self.precision.min_differing_objects
 
     def parity_tally(self) -> ParityTally:
         return ParityTally(self._labels.names, "boxes", no_class="nothing")

@@ -18,11 +18,12 @@ from ads.base.errors import UnavailableError
 from ads.heads.registry import heads_of
 from ads.runtimes.adapter import InUse, Settings, cuda_index
 from ads.runtimes.pytorch.capture import can_be_captured
-from ads.runtimes.pytorch.eager import Eager
+from ads.runtimes.pytorch.eager import Eager, round_weights_to_bf16
 from ads.runtimes.pytorch.source import load_source
 from ads.runtimes.pytorch.tf32 import without_tf32
 
 _WARM_UP_FRAMES = 3  # cuDNN chooses its kernels and allocates on first use, which a capture does not allow.
+_FIRST_WITH_BF16 = (8, 0)  # The compute capability of Ampere.
 
 
 def require_gpu() -> None:
@@ -53,10 +54,16 @@ class TorchCuda(Eager):
             raise UnavailableError(f"PyTorch finds no cuda:{index}, only {', '.join(devices())}. Choose one of those.")
         device = f"cuda:{index}"
         dtype = torch.float16 if settings.precision == "fp16" else torch.float32
+        in_bf16 = settings.precision == "bf16"
+        if in_bf16 and torch.cuda.get_device_capability(index) < _FIRST_WITH_BF16:
+            raise UnavailableError(f"{torch.cuda.get_device_name(index)} has no bf16. Choose the precision fp16.")
         # Tensor cores want the channels last. cuDNN's kernels for true FP32 want them first.
-        layout = torch.channels_last if dtype == torch.float16 else torch.contiguous_format
+        layout = torch.channels_last if dtype == torch.float16 or in_bf16 else torch.contiguous_format
         network = load_source(file).to(device, dtype, memory_format=layout)  # type: ignore[call-overload]
-        super().__init__(network, file.card.input, heads_of(file.card), settings.threads, device, dtype, layout)
+        if in_bf16:
+            round_weights_to_bf16(network)
+        heads = heads_of(file.card)
+        super().__init__(network, file.card.input, heads, settings.threads, device, dtype, layout, in_bf16)
 
         self._host_frame = self.blank_frame().pin_memory()
         self._frame = self._host_frame.to(device)

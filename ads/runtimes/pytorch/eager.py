@@ -3,7 +3,7 @@
 import atexit
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -42,8 +42,19 @@ def limited_threads(threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def round_weights_to_bf16(network: nn.Module) -> None:
+    """Convert the weights that autocast would otherwise convert on every frame. All others stay in FP32."""
+    for module in network.modules():
+        if type(module) in (nn.Conv2d, nn.ConvTranspose2d, nn.Linear):
+            module.to(torch.bfloat16)
+
+
 class Eager:
-    """Runs a network that the caller has put on `device`, in `dtype` and `layout`. Its weights are left as they are."""
+    """Runs a network that the caller has put on `device`, in `dtype` and `layout`. Its weights are left as they are.
+
+    With `in_bf16` the network runs under autocast. Its input, its constants and the heads stay in FP32, since bf16
+    would move the corner of a box by whole pixels.
+    """
 
     def __init__(
         self,
@@ -54,7 +65,9 @@ class Eager:
         device: str = "cpu",
         dtype: torch.dtype = torch.float32,
         layout: torch.memory_format = torch.contiguous_format,
+        in_bf16: bool = False,
     ) -> None:
+        self._in_bf16 = in_bf16
         self._spec = spec
         self._threads = threads
         self._pipeline = Pipeline(network, spec, layout).eval()
@@ -82,8 +95,14 @@ class Eager:
         frames = torch.tensor(frames_bgr, device=self._pipeline.preprocess.mean.device)
         return {name: tensor.cpu().numpy() for name, tensor in self._compute(frames).items()}
 
+    def _autocast(self, device: torch.device) -> AbstractContextManager[object]:
+        if not self._in_bf16:
+            return nullcontext()
+        return torch.autocast(device.type, torch.bfloat16, cache_enabled=False)  # A CUDA graph allows no cache.
+
     def _compute(self, frames_bgr: Tensor) -> dict[str, Tensor]:
-        answer = self._pipeline(frames_bgr)
+        with self._autocast(frames_bgr.device):
+            answer = self._pipeline(frames_bgr)
         all_logits = [answer] if isinstance(answer, Tensor) else answer
         outputs = {}
         for (head, tail), logits in zip(self._tails, all_logits, strict=True):
@@ -93,7 +112,8 @@ class Eager:
 
     def in_use(self) -> InUse:
         mean = self._pipeline.preprocess.mean
-        return InUse(str(torch.__version__), str(mean.device), f"fp{mean.itemsize * 8}", self._threads)
+        precision = "bf16" if self._in_bf16 else f"fp{mean.itemsize * 8}"
+        return InUse(str(torch.__version__), str(mean.device), precision, self._threads)
 
     def close(self) -> None:
         del self._pipeline

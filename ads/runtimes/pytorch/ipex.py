@@ -17,6 +17,7 @@ from ads.heads.registry import heads_of
 from ads.runtimes.adapter import Settings
 from ads.runtimes.pytorch.eager import Eager, limited_threads
 from ads.runtimes.pytorch.source import load_source
+from ads.system import processor
 from ads.system.quiet import quietly
 
 _MODULE = "intel_extension_for_pytorch"
@@ -42,12 +43,18 @@ def require_ipex() -> None:
 
 def open_ipex(file: ModelFile, settings: Settings) -> Eager:
     """Optimise, trace and freeze the network. `optimize` alone only packs the weights, and fuses nothing."""
+    in_bf16 = settings.precision == "bf16"
+    if in_bf16 and not processor.has_bf16():
+        raise UnavailableError("This CPU has no bf16 instructions, which IPEX needs. Leave out the precision bf16.")
     network = load_source(file).to(memory_format=torch.channels_last)
     pixels = torch.zeros(1, 3, *file.card.input.padded_size[::-1]).contiguous(memory_format=torch.channels_last)
     with quietly(), torch.no_grad(), limited_threads(settings.threads):
-        optimised = importlib.import_module(_MODULE).optimize(network, dtype=torch.float32)
-        frozen = torch.jit.freeze(torch.jit.trace(optimised, pixels, check_trace=False))
-        adapter = Eager(frozen, file.card.input, heads_of(file.card), settings.threads, layout=torch.channels_last)
+        dtype = torch.bfloat16 if in_bf16 else torch.float32
+        optimised = importlib.import_module(_MODULE).optimize(network, dtype=dtype)
+        with torch.autocast("cpu", torch.bfloat16, enabled=in_bf16, cache_enabled=False):
+            frozen = torch.jit.freeze(torch.jit.trace(optimised, pixels, check_trace=False))
+        heads = heads_of(file.card)
+        adapter = Eager(frozen, file.card.input, heads, settings.threads, layout=torch.channels_last, in_bf16=in_bf16)
         adapter.warm_up(2)  # TorchScript profiles the first run, and fuses in the second.
     return adapter
 
