@@ -3,12 +3,13 @@ PIP_FLAGS ?=
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 IPEX := .venv-ipex
+PEERS := .venv-peers
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 # The tests start many interpreters, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install install-crf install-ipex demo test test-slow test-long test-ipex test-install lint bench
+.PHONY: install install-crf install-ipex install-peers demo test test-slow test-long test-ipex test-install lint bench
 
 install: $(INSTALLED)
 
@@ -29,6 +30,13 @@ install-ipex: $(IPEX)/.installed
 $(IPEX)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(IPEX)
 	$(IPEX)/bin/python -m pip install $(PIP_FLAGS) --editable '.[ipex]' pytest
+	touch $@
+
+# Ultralytics is AGPL, and only a benchmark runs it. With its dependencies it would replace the headless OpenCV.
+install-peers: $(PEERS)/.installed
+
+$(PEERS)/.installed: | $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(PEERS) ultralytics==8.4.190
 	touch $@
 
 demo: install
@@ -64,6 +72,6 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install
+bench: install install-peers
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/pytest benchmarks $(BENCH)

@@ -127,12 +127,13 @@ def _convolve(layouts: Layouts, chain: Sequence[ir.Node], form: Form) -> Rows:
     inputs = shape_of(node.inputs[0])[1]
     outputs = shape_of(node.outputs[0])[1]
     points = (form.tile + 2) ** 2
-    to_points, kernel_to_points, from_points = map(build.constant, _transforms(form.tile))
+    input_transform, kernel_transform, output_transform = _transforms(form.tile)
+    to_points = build.constant(input_transform)
+    from_points = build.constant(output_transform)
     # These follow from constants, so the runtime computes them once, and the file keeps its size.
-    taps = build("Reshape", build("Transpose", node.inputs[1], perm=[2, 3, 1, 0]), [9, -1])
-    weights = build("Reshape", build("MatMul", kernel_to_points, taps), [points, inputs, outputs])
-    if form.weights_first:
-        weights = build("Transpose", weights, perm=[0, 2, 1])
+    # It is one node, since ONNX Runtime holds the result of every such step until it has loaded the whole graph.
+    equation = "pyx,oiyx->poi" if form.weights_first else "pyx,oiyx->pio"
+    weights = build("Einsum", kernel_transform.reshape(points, 3, 3), node.inputs[1], equation=equation)
 
     tiling = _Tiling(node, form)
     bands = []
