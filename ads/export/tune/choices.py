@@ -35,6 +35,6 @@ class Choices:
         rewrites = parts_of(card)
         for name, form in self.parts.items():
             rewrites[name].apply(model.graph, form)
-        tidy(model)
+            tidy(model)  # The next rewrite must not find the nodes that this one has replaced.
         winograd.apply(model.graph, self.layers)
         return model

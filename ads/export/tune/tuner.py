@@ -14,7 +14,7 @@ from ads.base.errors import CheckFailedError
 from ads.base.progress import Progress, tracked
 from ads.datasets.dataset import Frames, Sample
 from ads.export.assemble import as_file
-from ads.export.parts import INPUT_PART
+from ads.export.parts import ROUNDING_PARTS
 from ads.export.request import Request
 from ads.export.tune.choices import Choices
 from ads.export.tune.search import Comparison, Search
@@ -94,7 +94,7 @@ def _retreats(fastest: Choices, graph: ir.Graph) -> list[Choices]:
     # An unpool compares two tensors, where the check for NaN compares with a constant.
     deciding = upstream_of(graph, lambda node: node.op_type in ("Equal", "Less") and array_of(node.inputs[1]) is None)
     retreats: list[Choices] = []
-    for given_up in (set(), {INPUT_PART, *map(name_of, deciding)}, {INPUT_PART, *fastest.layers}):
+    for given_up in (set(), {*ROUNDING_PARTS, *map(name_of, deciding)}, {*ROUNDING_PARTS, *fastest.layers}):
         choices = fastest.without(given_up)
         if choices and choices not in retreats:
             retreats.append(choices)

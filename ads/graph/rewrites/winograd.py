@@ -12,8 +12,18 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from ads.graph.builder import Builder, array_of, attributes_of, has_static_shape, input_of, name_of, shape_of
+from ads.graph.builder import (
+    Builder,
+    array_of,
+    attributes_of,
+    constant_of,
+    has_static_shape,
+    input_of,
+    name_of,
+    shape_of,
+)
 from ads.graph.rewrites.rows import Layouts, Places, Rows
+from ads.graph.rewrites.silu import silu_of
 
 _POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 0.5, -2)}
 """Where the polynomials are sampled, besides infinity. Reciprocal pairs round least. Larger tiles gain nothing."""
@@ -58,6 +68,9 @@ def dilations_of(node: ir.Node) -> tuple[int, ...]:
 def followers(node: ir.Node) -> list[ir.Node]:
     """Return the activations and residual sums that can be done on each band before it leaves the cache."""
     value = node.outputs[0]
+    silu = silu_of(value)
+    if silu:  # Its Mul stands for both nodes.
+        return [silu[-1], *followers(silu[-1])]
     if len(value.uses()) != 1 or value.is_graph_output():
         return []
     (after,) = value.consumers()
@@ -132,8 +145,8 @@ def _convolve(layouts: Layouts, chain: Sequence[ir.Node], form: Form) -> Rows:
     from_points = build.constant(output_transform)
     # These follow from constants, so the runtime computes them once, and the file keeps its size.
     # It is one node, since ONNX Runtime holds the result of every such step until it has loaded the whole graph.
-    equation = "pyx,oiyx->poi" if form.weights_first else "pyx,oiyx->pio"
-    weights = build("Einsum", kernel_transform.reshape(points, 3, 3), node.inputs[1], equation=equation)
+    taps = constant_of(node, 1).transpose((2, 3, 0, 1) if form.weights_first else (2, 3, 1, 0))
+    weights = build("Einsum", kernel_transform, taps.reshape(9, *taps.shape[2:]), equation="pt,tab->pab")
 
     tiling = _Tiling(node, form)
     bands = []
@@ -165,6 +178,8 @@ def _finish_band(layouts: Layouts, band: ir.Value, chain: Sequence[ir.Node], cel
             first, second = input_of(follower, 0), input_of(follower, 1)
             residual = layouts.rows_of(second if first is earlier.outputs[0] else first)
             band = build("Add", band, build("Reshape", residual.gather(build, *cells), [-1, channels]))
+        elif follower.op_type == "Mul":
+            band = build("Mul", band, build("Sigmoid", band))
         else:
             others = [value for value in follower.inputs if value is not earlier.outputs[0]]
             band = build(follower.op_type, band, *others, **attributes_of(follower))

@@ -133,12 +133,20 @@ def _by_matrices(build: Builder, coarse: ir.Value, upsampling: Upsampling, class
         rows = _widen_planes(build, coarse, across, across_weights)
         shape = [-1, classes, covered[1]]
         class_axis = 1
-    count = min(math.ceil(classes * math.prod(covered) / _STRIP_CELLS), _MAX_STRIPS, len(down))
+    step = _blocks_in_a_strip(len(down), classes * _BLOCK * covered[1])
     strips = []
-    for sources, weights in zip(np.array_split(down, count), np.array_split(down_weights, count), strict=True):
+    for first in range(0, len(down), step):
+        sources = down[first : first + step]
+        weights = down_weights[first : first + step]
         fine = build("Reshape", build("MatMul", weights, build("Gather", rows, sources)), shape)
         strips.append(build("ArgMax", fine, axis=class_axis, keepdims=0))
     return build.fit(build("Unsqueeze", build("Concat", *strips, axis=0), [0]), covered, (0, 0), upsampling.size)
+
+
+def _blocks_in_a_strip(blocks: int, cells_in_a_block: int) -> int:
+    """The number is even, since threads share a strip's product by whole blocks."""
+    wanted = max(_STRIP_CELLS / cells_in_a_block, blocks / _MAX_STRIPS)
+    return 2 * math.ceil(wanted / 2)
 
 
 def _widen_pixels(

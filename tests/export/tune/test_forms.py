@@ -17,7 +17,7 @@ from ads.export.parts import parts_of
 from ads.export.tune.choices import Choices
 from ads.export.tune.tuner import read_graph
 from ads.graph.builder import tidy
-from ads.graph.rewrites import interleave, winograd
+from ads.graph.rewrites import interleave, joined_inputs, split_outputs, winograd
 from ads.graph.rewrites.dead_taps import drop_dead_taps
 from ads.spec.frame import Input, Size
 from tests.graph.test_unpooling import RoundTrip
@@ -37,7 +37,7 @@ def assert_equals_torch(model, network, pixels):
 
 
 class Blocks(nn.Module):
-    """A sum of two layers, a sum with the input, three activations, and a layer that has no Winograd form."""
+    """A sum of two layers, a sum with the input, four activations, and a layer that has no Winograd form."""
 
     def __init__(self, dilation):
         super().__init__()
@@ -46,7 +46,7 @@ class Blocks(nn.Module):
 
     def forward(self, features):
         first, second, third, fourth = self.layers
-        inner = functional.leaky_relu(first(features), 0.1)
+        inner = functional.leaky_relu(functional.silu(first(features)), 0.1)
         outer = functional.relu6(features + fourth((second(inner) + third(inner)).relu()))
         return self.strided(outer) + inner[:, :5, ::2, ::2]
 
@@ -95,6 +95,33 @@ def test_unpooled_cells_may_be_interleaved_with_the_channels_last():
     interleave.apply(model.graph, *interleave.forms(model.graph))
     assert_equals_torch(model, network, pixels)
     assert "DepthToSpace" not in operators(model)
+
+
+class Neck(nn.Module):
+    """Two kinds of upsampling are joined to the input, and then comes a block that splits and joins, as in YOLO."""
+
+    def __init__(self):
+        super().__init__()
+        self.fuse, self.widen, self.last = nn.Conv2d(12, 6, 1), nn.Conv2d(6, 8, 1, bias=False), nn.Conv2d(13, 3, 1)
+
+    def forward(self, features):
+        coarse = functional.max_pool2d(features, 2)
+        nearest = functional.interpolate(coarse, scale_factor=2)
+        bilinear = functional.interpolate(coarse, features.shape[2:], mode="bilinear")
+        fused = self.fuse(torch.cat([nearest, features, bilinear], 1)).relu()
+        first, second = functional.silu(self.widen(fused)).split([3, 5], 1)
+        return self.last(torch.cat([first, second, second.tanh()], 1))
+
+
+@pytest.mark.parametrize(("place", "joins_left"), [(0, 1), (1, 0)])
+def test_pointwise_convolutions_need_no_join_and_no_split(place, joins_left):
+    torch.manual_seed(0)
+    network, pixels = Neck().eval(), torch.randn(1, 4, 6, 10)
+    model = to_onnx(network, pixels)
+    joined_inputs.apply(model.graph, joined_inputs.forms(model.graph)[place])
+    split_outputs.apply(model.graph, *split_outputs.forms(model.graph))
+    assert_equals_torch(model, network, pixels)
+    assert operators(model).count("Concat") == joins_left and "Split" not in operators(model)
 
 
 class Coarse(nn.Module):
