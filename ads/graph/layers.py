@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from ads.graph.builder import input_of, name_of, tidy
+from ads.graph.builder import array_of, input_of, made_by, name_of, tidy
 
 CONVOLUTIONS = ("Conv", "ConvTranspose")
 
@@ -17,6 +17,17 @@ def layer_name(node: ir.Node) -> str:
     if weights.is_initializer() or not node.name:
         return layer_of_weights(name_of(weights))
     return node.name
+
+
+def stored_weights(layer: ir.Node) -> ir.Value | None:
+    """Return a layer's floats or integers, unless they are shared, or have a scale for each input channel."""
+    weights = input_of(layer, 1)
+    dequantise = made_by(weights, "DequantizeLinear")
+    if dequantise is not None and len(weights.uses()) == 1:
+        scales = array_of(dequantise.inputs[1])
+        if scales is not None and (scales.size == 1 or dequantise.attributes.get_int("axis", 1) == 0):
+            weights = input_of(dequantise)
+    return weights if weights.is_initializer() and len(weights.uses()) == 1 else None
 
 
 def name_layers(model: ir.Model) -> None:

@@ -14,6 +14,7 @@ from onnx_ir.passes import common
 from ads.artifact.tensors import REWRITTEN
 from ads.graph.builder import Builder, input_of, serialise, typed
 from ads.graph.layers import CONVOLUTIONS, layer_name
+from ads.graph.rewrites.focus_stem import in_source_order
 from ads.graph.rewrites.folded_input import unfolded_input
 
 SAMPLED_CELLS = np.random.default_rng(0).integers(2**24, size=50_000)
@@ -91,7 +92,8 @@ def sample_layers(
 
 def _watched(graph: ir.Graph, layer: ir.Node) -> list[ir.Value]:
     norms = [user for user in layer.outputs[0].consumers() if user.op_type == "BatchNormalization"]
-    return [unfolded_input(Builder(graph), layer), layer.outputs[0], *(norm.outputs[0] for norm in norms)]
+    entering = in_source_order(Builder(graph), layer, unfolded_input(Builder(graph), layer))
+    return [entering, layer.outputs[0], *(norm.outputs[0] for norm in norms)]
 
 
 def _tap_sample(graph: ir.Graph, value: ir.Value, cells: ir.Value) -> tuple[str, str]:

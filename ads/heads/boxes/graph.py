@@ -9,10 +9,10 @@ import onnx_ir as ir
 
 from ads.artifact.tensors import FINITE
 from ads.base.errors import InputError
-from ads.graph.builder import Builder, finite_flag, shape_of, typed
+from ads.graph.builder import Builder, finite_flag, input_of, made_by, shape_of, typed
 from ads.graph.frame_input import place_in_graph
 from ads.graph.rewrites.rewrite import Rewrite
-from ads.heads.boxes.decoders.decoder import Decoder
+from ads.heads.boxes.decoders.decoder import ByClass, Decoder
 from ads.heads.boxes.decoders.finished import CLASS, COLUMNS, SCORE
 from ads.heads.boxes.result import BOXES, CLASS_IDS, CLASS_SCORES, COUNT_OUTPUT, SCORES
 from ads.spec.detector import Detector
@@ -37,6 +37,8 @@ class BoxGraph:
         count = sum(math.prod(shape_of(output)) for output in outputs) // width
         if form == "maps":
             joined = build("Concat", *(build("Reshape", output, [1, width, -1]) for output in outputs), axis=2)
+        elif len(outputs) == 1 and form == "transposed":  # Joining one tensor would copy it.
+            joined = outputs[0]
         else:
             joined = build("Concat", *outputs, axis=1 if form == "transposed" else 2)
         rows = build("Transpose", joined, perm=[0, 2, 1]) if form in ("maps", "transposed") else joined
@@ -64,6 +66,14 @@ class BoxGraph:
             )
         places = shape[1] * self.decoder.boxes_per_row
         classes = self.decoder.classes
+        detector = self.decoder.detector
+        columns = _before_transpose(logits)
+        # Where rows and columns are as many, `leads` could not tell which of them it was given.
+        if columns is not None and self._suppresses_all_classes and shape[1] != shape[2]:
+            by_class = self.decoder.in_columns(build, columns)
+            if by_class is not None:
+                finite = finite_flag(build, columns, axis=1, rank=3)
+                return {**self._suppressed_by_class(build, by_class, places), FINITE: finite}
         corners, scores = self.decoder.in_graph(build, logits)
         if self.decoder.reading.class_places:
             classes = len(self.decoder.reading.class_places)
@@ -73,22 +83,47 @@ class BoxGraph:
             is_known = build("Less", build("Gather", logits, [CLASS], axis=2), np.float32(self.decoder.classes))
             logits = build("Where", is_known, logits, np.float32("inf"))
         finite = finite_flag(build, logits, axis=2, rank=3)
-        if not self.decoder.detector.nms_in_graph:
+        if not detector.nms_in_graph:
             return {
                 BOXES: typed(corners, _FLOAT, [1, places, 4]),
                 CLASS_SCORES: typed(scores, _FLOAT, [1, places, classes]),
                 FINITE: finite,
             }
-        threshold = ir.val(self.threshold_name, _FLOAT, [1])
-        build.graph.inputs.append(threshold)
-        detector = self.decoder.detector
+        threshold = self._add_threshold(build)
         if not detector.suppresses:
             chosen = _best_scores(build, scores, threshold, (places, classes), detector.max_boxes)
         elif detector.across_classes:
-            chosen = _survivors_of_any_class(build, corners, scores, threshold, detector)
+            best = build("Reshape", build("ReduceMax", scores, [2], keepdims=0), [1, 1, -1])
+            chosen = _survivors_of_any_class(build, corners, best, scores, 1, threshold, detector)
         else:
             chosen = _survivors(build, corners, build("Transpose", scores, perm=[0, 2, 1]), threshold, detector)
-        return {**_listed(build, corners, scores, chosen, detector.max_boxes, classes), FINITE: finite}
+        return {**_listed(build, corners, scores, chosen, detector.max_boxes, (1, classes)), FINITE: finite}
+
+    @property
+    def _suppresses_all_classes(self) -> bool:
+        detector = self.decoder.detector
+        return detector.nms_in_graph and detector.suppresses and not self.decoder.reading.class_places
+
+    def _suppressed_by_class(self, build: Builder, decoded: ByClass, places: int) -> dict[str, ir.Value]:
+        """List the boxes from scores that already lie as suppression wants them."""
+        detector = self.decoder.detector
+        threshold = self._add_threshold(build)
+        corners = self._in_frame(build, decoded.corners)
+        scores = decoded.class_scores
+        if detector.across_classes:  # The objectness does not change which class is best, so only that one needs it.
+            scores = build("ReduceMax", scores, [1], keepdims=1)
+        if decoded.objectness is not None:
+            scores = build("Mul", scores, decoded.objectness)
+        if detector.across_classes:
+            chosen = _survivors_of_any_class(build, corners, scores, decoded.class_scores, 2, threshold, detector)
+            return _listed(build, corners, scores, chosen, detector.max_boxes, (0, 1))
+        chosen = _survivors(build, corners, scores, threshold, detector)
+        return _listed(build, corners, scores, chosen, detector.max_boxes, (places, 1))
+
+    def _add_threshold(self, build: Builder) -> ir.Value:
+        threshold = ir.val(self.threshold_name, _FLOAT, [1])
+        build.graph.inputs.append(threshold)
+        return threshold
 
     def rewrites(self) -> Mapping[str, Rewrite]:
         return {}
@@ -100,6 +135,17 @@ class BoxGraph:
         fitted, left, top = place_in_graph(self.spec)
         to_frame = np.tile(np.divide(self.spec.frame_size, fitted), 2).astype(np.float32)
         return build("Mul", build("Sub", corners, np.array([left, top, left, top], np.float32)), to_frame)
+
+
+def _before_transpose(rows: ir.Value) -> ir.Value | None:
+    """Return the network's own columns, if it or `read` has made the rows by transposing those."""
+    concat = made_by(rows, "Concat")
+    if concat is not None and len(concat.inputs) == 1:
+        rows = input_of(concat)
+    transpose = made_by(rows, "Transpose")
+    if transpose is None or tuple(transpose.attributes.get_ints("perm", ())) != (0, 2, 1):
+        return None
+    return input_of(transpose)
 
 
 def _top_k(build: Builder, values: ir.Value, count: int) -> Sequence[ir.Value]:
@@ -116,14 +162,23 @@ def _survivors(
 
 
 def _survivors_of_any_class(
-    build: Builder, corners: ir.Value, scores: ir.Value, threshold: ir.Value, detector: Detector
+    build: Builder,
+    corners: ir.Value,
+    best: ir.Value,
+    scores: ir.Value,
+    place_axis: int,
+    threshold: ir.Value,
+    detector: Detector,
 ) -> ir.Value:
-    """Return such rows, where each place takes part with its best class."""
-    best = build("Reshape", build("ReduceMax", scores, [2], keepdims=0), [1, 1, -1])
+    """Return such rows, where each place takes part with its `best` score.
+
+    `scores` then tell its class. Their places lie along `place_axis`, which is 1 or 2.
+    """
     # One more row, of zeros, keeps these tensors from being empty.
     chosen = build("Concat", _survivors(build, corners, best, threshold, detector), np.zeros((1, 3), np.int64), axis=0)
     is_real, place = (build("Gather", chosen, column, axis=1) for column in (0, 2))
-    class_id = build("ArgMax", build("Gather", build("Squeeze", scores, [0]), place), axis=1, keepdims=0)
+    of_chosen = build("Gather", build("Squeeze", scores, [0]), place, axis=place_axis - 1)
+    class_id = build("ArgMax", of_chosen, axis=2 - place_axis, keepdims=0)
     return _as_rows(build, is_real, class_id, place)
 
 
@@ -142,12 +197,16 @@ def _as_rows(build: Builder, is_real: ir.Value, class_id: ir.Value, place: ir.Va
 
 
 def _listed(
-    build: Builder, corners: ir.Value, scores: ir.Value, chosen: ir.Value, most: int, classes: int
+    build: Builder, corners: ir.Value, scores: ir.Value, chosen: ir.Value, most: int, steps: tuple[int, int]
 ) -> dict[str, ir.Value]:
-    """Give the best of the chosen boxes, then zeros. The padding comes before the sort, so no tensor is ever empty."""
+    """Give the best of the chosen boxes, then zeros. The padding comes before the sort, so no tensor is ever empty.
+
+    `steps` says how far apart, in the flattened `scores`, two classes lie and two places lie.
+    """
     marked = build("Concat", chosen, np.zeros((most, 3), np.int64), axis=0)
     is_real, class_ids, at = (build("Gather", marked, column, axis=1) for column in range(3))
-    found = build("Gather", build("Reshape", scores, [-1]), build("Add", build("Mul", at, classes), class_ids))
+    cells = build("Add", build("Mul", class_ids, steps[0]), build("Mul", at, steps[1]))
+    found = build("Gather", build("Reshape", scores, [-1]), cells)
     found = build("Mul", found, build("Cast", is_real, to=_FLOAT))
     best_scores, best_places = _top_k(build, found, most)
     order = build("Unsqueeze", best_places, [0])

@@ -162,6 +162,8 @@ class BoxHead(Head):
         return self_test.coverage(result.as_boxes(), len(self.labels), self.detector)
 
     def leads(self, logits: Array) -> Leads:
+        if logits.shape[2] != self.decoder.row_width:  # The tail has worked on the network's columns.
+            logits = logits.swapaxes(1, 2)
         outputs = self.reference(logits)
         corners = outputs[BOXES][0]
         return Leads((corners[:, :2] + corners[:, 2:]) / 2, outputs[CLASS_SCORES][0])

@@ -4,7 +4,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ads.heads.boxes.decoders.decoder import Decoder, require_pixels, require_scores
+from ads.heads.boxes.decoders.decoder import (
+    ByClass,
+    Decoder,
+    require_pixels,
+    require_scores,
+    slice_columns,
+    split_columns,
+)
 from ads.heads.head import Array, MisfitError
 from ads.spec.detector import Detector
 from ads.spec.frame import Size
@@ -32,6 +39,12 @@ class CentredInPixels(Decoder):
 def corners_in_graph(build: "Builder", centres: "ir.Value", sides: "ir.Value") -> "ir.Value":
     halves = build("Mul", sides, np.float32(0.5))
     return build("Concat", build("Sub", centres, halves), build("Add", centres, halves), axis=2)
+
+
+def from_columns(build: "Builder", columns: "ir.Value", classes: int, has_objectness: bool) -> ByClass:
+    boxes, class_scores, objectness = split_columns(build, columns, classes, has_objectness)
+    corners = corners_in_graph(build, slice_columns(build, boxes, 0, 2), slice_columns(build, boxes, 2, 4))
+    return ByClass(corners, class_scores, objectness)
 
 
 def corners_in_numpy(centres: Array, sides: Array) -> Array:

@@ -22,6 +22,18 @@ _SCORE_SLACK = 0.01  # A quantised or FP16 sigmoid may overshoot a little.
 
 
 @dataclass(frozen=True)
+class ByClass:
+    """Decoded boxes in a graph, with the scores of each class side by side."""
+
+    corners: "ir.Value"
+    """1 x boxes x 4."""
+    class_scores: "ir.Value"
+    """1 x classes x boxes."""
+    objectness: "ir.Value | None" = None
+    """1 x 1 x boxes. The class scores are still to be multiplied by it."""
+
+
+@dataclass(frozen=True)
 class Decoder(ABC):
     """Turns a family's rows, of the shape 1 x N x `row_width`, into boxes.
 
@@ -58,6 +70,10 @@ class Decoder(ABC):
     def in_graph(self, build: "Builder", rows: "ir.Value") -> tuple["ir.Value", "ir.Value"]:
         """This is the form that is exported."""
 
+    def in_columns(self, build: "Builder", columns: "ir.Value") -> "ByClass | None":
+        """Do as `in_graph` does from 1 x `row_width` x N, if the family can. It spares transposing all the scores."""
+        return None
+
     @abstractmethod
     def in_numpy(self, rows: Array) -> tuple[Array, Array]:
         """This is the reference, so it must share no code with `in_graph`."""
@@ -89,6 +105,16 @@ class Decoder(ABC):
 
 def slice_columns(build: "Builder", rows: "ir.Value", start: int, end: int) -> "ir.Value":
     return build("Slice", rows, [start], [end], [2])
+
+
+def split_columns(
+    build: "Builder", columns: "ir.Value", classes: int, has_objectness: bool
+) -> tuple["ir.Value", "ir.Value", "ir.Value | None"]:
+    """Return the 4 numbers of each box as rows, then the class scores and any objectness as `ByClass` has them."""
+    first_class = 5 if has_objectness else 4
+    boxes = build("Transpose", build("Slice", columns, [0], [4], [1]), perm=[0, 2, 1])
+    objectness = build("Slice", columns, [4], [5], [1]) if has_objectness else None
+    return boxes, build("Slice", columns, [first_class], [first_class + classes], [1]), objectness
 
 
 def require_pixels(coordinates: Array) -> None:

@@ -6,7 +6,7 @@ The model has applied its anchors and its sigmoids itself.
 from typing import TYPE_CHECKING
 
 from ads.heads.boxes.decoders import centred
-from ads.heads.boxes.decoders.decoder import slice_columns
+from ads.heads.boxes.decoders.decoder import ByClass, slice_columns
 from ads.heads.head import Array
 from ads.spec.stated_input import NORMALISATIONS, StatedInput
 
@@ -31,6 +31,9 @@ class YoloV5(centred.CentredInPixels):
             slice_columns(build, rows, start, end) for start, end in ((0, 2), (2, 4), (4, 5), (5, self.row_width))
         )
         return centred.corners_in_graph(build, centres, sides), build("Mul", classes, objectness)
+
+    def in_columns(self, build: "Builder", columns: "ir.Value") -> ByClass:
+        return centred.from_columns(build, columns, self.classes, has_objectness=True)
 
     def in_numpy(self, rows: Array) -> tuple[Array, Array]:
         return centred.corners_in_numpy(rows[..., :2], rows[..., 2:4]), rows[..., 5:] * rows[..., 4:5]

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ads.heads.boxes.decoders import centred
-from ads.heads.boxes.decoders.decoder import slice_columns
+from ads.heads.boxes.decoders.decoder import ByClass, slice_columns
 from ads.heads.boxes.decoders.yolov5 import YoloV5
 from ads.heads.head import Array
 
@@ -27,6 +27,9 @@ class YoloV8(centred.CentredInPixels):
             slice_columns(build, rows, start, end) for start, end in ((0, 2), (2, 4), (4, self.row_width))
         )
         return centred.corners_in_graph(build, centres, sides), scores
+
+    def in_columns(self, build: "Builder", columns: "ir.Value") -> ByClass:
+        return centred.from_columns(build, columns, self.classes, has_objectness=False)
 
     def in_numpy(self, rows: Array) -> tuple[Array, Array]:
         return centred.corners_in_numpy(rows[..., :2], rows[..., 2:4]), rows[..., 4:]

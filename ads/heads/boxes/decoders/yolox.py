@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from ads.heads.boxes.decoders import centred
-from ads.heads.boxes.decoders.decoder import Decoder, require_scores, slice_columns
+from ads.heads.boxes.decoders.decoder import ByClass, Decoder, require_scores, slice_columns, split_columns
 from ads.heads.boxes.decoders.yolov5 import YoloV5
 from ads.heads.head import Array, MisfitError
 from ads.spec.detector import MAX_LOG_SIZE, Detector
@@ -53,6 +53,14 @@ class YoloX(Decoder):
         )
 
     def in_graph(self, build: "Builder", rows: "ir.Value") -> tuple["ir.Value", "ir.Value"]:
+        scores = build("Mul", slice_columns(build, rows, 5, self.row_width), slice_columns(build, rows, 4, 5))
+        return self._corners_in_graph(build, rows), scores
+
+    def in_columns(self, build: "Builder", columns: "ir.Value") -> ByClass:
+        boxes, class_scores, objectness = split_columns(build, columns, self.classes, has_objectness=True)
+        return ByClass(self._corners_in_graph(build, boxes), class_scores, objectness)
+
+    def _corners_in_graph(self, build: "Builder", rows: "ir.Value") -> "ir.Value":
         table = np.array(
             [
                 (x * stride, y * stride, stride)
@@ -64,12 +72,11 @@ class YoloX(Decoder):
         )
         origins = table[:, :2].copy()
         strides = table[:, 2:].copy()
-        offsets, log_sides, objectness, classes = (
-            slice_columns(build, rows, start, end) for start, end in ((0, 2), (2, 4), (4, 5), (5, self.row_width))
-        )
+        offsets = slice_columns(build, rows, 0, 2)
+        log_sides = slice_columns(build, rows, 2, 4)
         centres = build("Add", build("Mul", offsets, strides), origins)
         sides = build("Mul", build("Exp", build("Min", log_sides, np.float32(MAX_LOG_SIZE))), strides)
-        return centred.corners_in_graph(build, centres, sides), build("Mul", classes, objectness)
+        return centred.corners_in_graph(build, centres, sides)
 
     def in_numpy(self, rows: Array) -> tuple[Array, Array]:
         corners = []
