@@ -16,7 +16,7 @@ from ads.graph.marks import mark, read_mark
 from ads.heads.mask.upsampling import PLANES, Upsampling, find_coarse
 
 _BLOCK = 8  # The rows that one small matrix makes.
-_PART_WIDTH = 40
+_PART_WIDTH = 20
 _STRIP_CELLS = 250_000
 _MAX_STRIPS = 36  # Each is four nodes, which a runtime must compile.
 _MIN_GROWTH = 3  # With less upsampling than this, the matrices gain nothing on ONNX Runtime.
