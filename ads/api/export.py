@@ -57,6 +57,9 @@ def export_model(
     calibration_frames: int | None = None,
     qat_minutes: float | None = None,
     waive: str | Sequence[str] | None = None,
+    compress: bool = False,
+    compress_minutes: float | None = None,
+    deadline_ms: float | None = None,
     tune: bool = False,
     runtime: str | None = None,
     threads: int | None = None,
@@ -103,11 +106,15 @@ def export_model(
         qat_minutes: Fine-tune for this long, if calibration misses the budget.
         waive: The checks to go without: "enough_frames" and "varied_reference" if they cannot be made, and
             "normalisation" if another scores better than the one that you know to be right.
+        compress: Also write `compressed.onnx`, the fastest file for `runtime` on this machine that is within INT8's
+            budget. This needs `data`.
+        compress_minutes: How long that search may take. By default, 15.
+        deadline_ms: Search instead for the most accurate file whose p99 is at most this.
         tune: Time equivalent forms of the graph on this machine, and keep the fastest.
-        runtime: What to tune for: "onnxruntime" or "openvino".
+        runtime: What to tune or compress for: "onnxruntime" or "openvino".
         threads: The threads to tune for. By default, the usable cores, up to 4.
         progress: Called with the name of the current stage, and the finished fraction of it.
-        on_attempt: Called with one line for each INT8 graph that is tried.
+        on_attempt: Called with one line for each INT8 or compressed graph that is tried.
 
     Returns:
         A dictionary of the paths by variant. Its `report` has the parity, the timings and the notes.
@@ -118,7 +125,7 @@ def export_model(
         CheckFailedError: The FP32 file does not match the source, or its input is described wrongly. Nothing was
             written.
         CouldNotTellError: These frames cannot show whether FP16 or INT8 is sound, and nothing was written.
-        VariantRefusedError: FP16 or INT8 missed its limits. The other files were written.
+        VariantRefusedError: FP16, INT8 or the compressed file missed its limits. The other files were written.
     """
     request = Request(
         source=module,
@@ -155,6 +162,9 @@ def export_model(
         calibration_frames=calibration_frames,
         qat_minutes=qat_minutes,
         waive=tuple(as_list(waive)),
+        compress=compress,
+        compress_minutes=compress_minutes,
+        deadline_ms=deadline_ms,
         tune=tune,
         runtime=runtime and runtime.lower(),
         threads=threads,

@@ -12,7 +12,7 @@ from ads.base.arguments import PathLike, as_path, optional_path
 from ads.base.text import counted, points_gained
 from ads.heads.registry import Heads, heads_of
 from ads.spec.card import Card
-from ads.spec.origin import Quantisation
+from ads.spec.origin import Compression, Quantisation
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,12 @@ def _card_in_words(card: Card) -> list[str]:
             lines.append(f"Its teacher was {training.teacher}.")
         lines += [f"Trained on {credit}" for credit in training.credits]
     if card.quantisation is not None:
-        lines += _quantisation_in_words(card.quantisation, heads)
+        lines.append(_quantisation_in_words(card.quantisation))
+    if card.compression is not None:
+        lines.append(_compression_in_words(card.compression))
+    lossy = card.compression or card.quantisation
+    if lossy is not None:
+        lines += _cost_in_words(lossy, heads)
     if card.tuning is not None:
         tuning = card.tuning
         lines.append(
@@ -125,17 +130,30 @@ def _card_in_words(card: Card) -> list[str]:
     return lines
 
 
-def _quantisation_in_words(made: Quantisation, heads: Heads) -> list[str]:
-    lines = [
+def _compression_in_words(made: Compression) -> str:
+    limit = "its accuracy budget" if made.deadline_ms is None else f"a deadline of {made.deadline_ms:g} ms"
+    return (
+        f"It was compressed for {made.runtime} within {limit}, and has {made.multiplications:.0%} of the original's "
+        "multiplications."
+    )
+
+
+def _quantisation_in_words(made: Quantisation) -> str:
+    return (
         f"It was quantised for {made.target} with {made.weight_bits}-bit weights, and calibrated on "
         f"{counted(made.calibration_frames, 'frame')}. "
         f"{len(made.float_layers)} of {made.convolutions + made.matrix_products} layers are in float."
-    ]
+    )
+
+
+def _cost_in_words(made: Compression | Quantisation, heads: Heads) -> list[str]:
+    step = "Compression" if isinstance(made, Compression) else "INT8"
+    lines = []
     for name, judged in made.heads.items():
         mean = heads[name].accuracy_type.metric.mean
         against = "labels" if judged.judged_against == "labels" else "FP32's answers"
         lines.append(
-            f"INT8 changed the {mean} of the head {name} by {points_gained(judged.drop)} points, on "
+            f"{step} changed the {mean} of the head {name} by {points_gained(judged.drop)} points, on "
             f"{counted(made.judged_frames, 'frame')} against {against}. Its budget is {100 * judged.budget.overall:g}."
         )
     return lines

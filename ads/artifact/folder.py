@@ -8,10 +8,11 @@ from ads.artifact.model_file import VARIANTS, ModelFile, has_card
 from ads.base import files
 from ads.base.arguments import option
 from ads.base.errors import InputError
-from ads.spec.card import Card
+from ads.spec.card import COMPRESSED, Card
 
 CHECKPOINT_NAME = "model.safetensors"
 """What training calls the weights in its own folder."""
+MAX_CANDIDATES = 4
 
 
 def is_export(path: Path) -> bool:
@@ -29,6 +30,16 @@ def list_variants(path: Path) -> list[Path]:
     if not found:
         raise InputError(f"{path} holds no fp32.onnx. Give a folder that `ads export` wrote, or an ONNX file.")
     return found
+
+
+def candidate_path(folder: Path, number: int) -> Path:
+    """Name one of the untuned files that `compressed.onnx` was chosen from."""
+    return folder / f"candidate-{number}.onnx"
+
+
+def list_candidates(folder: Path) -> list[Path]:
+    paths = [candidate_path(folder, number) for number in range(1, MAX_CANDIDATES + 1)]
+    return [path for path in paths if path.is_file()]
 
 
 def read_variant(path: Path, variant: str | None) -> ModelFile:
@@ -52,6 +63,8 @@ def read_variant(path: Path, variant: str | None) -> ModelFile:
 def require_replaceable(folder: Path, variants: Collection[str], source_files: Mapping[str, bytes]) -> None:
     """An export replaces an earlier export, and never a file of the user's that happens to have its name."""
     paths = [folder / f"{variant}.onnx" for variant in variants]
+    if COMPRESSED in variants:
+        paths += list_candidates(folder)
     foreign = [path for path in paths if path.is_file() and not is_export(path)]
     if not is_export(folder):
         for name, content in source_files.items():
@@ -79,6 +92,11 @@ def publish(made: Sequence[ModelFile], source_files: Mapping[str, bytes], refuse
                 continue
             if variant in refused or not _belongs(path, made[0].card):
                 renamed.append(path.replace(path.with_suffix(".onnx.stale")))
+    for path in filter(is_export, list_candidates(folder)):
+        if COMPRESSED in (*written, *refused) and path.name not in source_files:
+            path.unlink()
+        elif not _belongs(path, made[0].card):
+            renamed.append(path.replace(path.with_suffix(".onnx.stale")))
     return renamed
 
 

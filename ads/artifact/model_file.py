@@ -12,12 +12,13 @@ from ads.base import files
 from ads.base.arguments import option
 from ads.base.errors import InputError, StaleError, UnavailableError
 from ads.base.files import IMAGE_SUFFIXES, VIDEO_SUFFIXES
-from ads.spec.card import CARD_KEY, Card
+from ads.spec.card import CARD_KEY, COMPRESSED, Card
 
-VARIANTS = ("fp32", "fp16", "int8")
+VARIANTS = ("fp32", "fp16", "int8", COMPRESSED)
 WEIGHTS_NAME = "reference.safetensors"
 GRAPH_NAME = "reference.onnx"
 PREVIEW_NAME = "preview.png"
+TRADE_OFF_NAME = "trade-off.png"
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,10 @@ def diff(file: ModelFile, runtimes: Sequence[str], data: Path | None, labels: st
     """One runtime is compared with the file's source, and two are compared with each other."""
     if len(runtimes) not in (1, 2):
         raise InputError(f"A diff has two sides. Give one or two as {option('runtime')}.")
+    if len(runtimes) == 1 and file.card.compression is not None:
+        raise InputError(
+            f"{file.path} has other layers than its source. Compare it on two runtimes, or use `ads bench`."
+        )
     threads = thread_count(None)
     choices = [RuntimeChoice.parse(text, threads) for text in runtimes]
     sides = [Side(file, registry.find(choice.name), choice.settings) for choice in choices]

@@ -19,8 +19,8 @@ class HeadLimits:
     def of(self, slice_name: str = WHOLE_SET) -> Limits:
         card = self.head.card
         defaults = default_limits(self.scoring)
-        if card.quantisation is not None:
-            at_export = card.quantisation.heads[self.head.name]
+        at_export = card.judged_heads.get(self.head.name)
+        if at_export is not None:
             defaults = default_limits(self.scoring, at_export.budget, at_export.stray)
         whole = self.gate.head_limits(self.head.name, card.variant, defaults)
         if slice_name == WHOLE_SET:

@@ -105,7 +105,7 @@ def _measure(job: MeasureJob, progress: Progress) -> Measured:
         except SelfTestError as error:
             self_test_failure = str(error)
     integer_kernels: tuple[int | None, int | None] = (None, None)
-    if model.card.variant == "int8" and runtime.has_census(job.settings):
+    if model.card.precision_name == "int8" and runtime.has_census(job.settings):
         census = runtime.take_census(side.file)
         integer_kernels = census.convolutions, census.matrix_products
     return Measured(
@@ -127,6 +127,8 @@ def _explain(job: ExplainJob) -> str | None:
         return f"It was made from other weights than {job.reference.path}: one of the two has stale weights."
     if ours.file.card.variant == "int8" and ours.file.card.quantisation is None:
         return "The other tool's quantisation loses this much, or it was made from another float model."
+    if ours.file.card.compression is not None:
+        return None  # Its layers are not those of the reference.
     return first_fault(diff_layers(ours, theirs, sample.frame_bgr))
 
 

@@ -55,15 +55,24 @@ def _parse_class_drops(
 @click.option("--fp16", is_flag=True, help="Also write fp16.onnx, for GPUs.")
 @click.option("--int8", is_flag=True, help="Also write int8.onnx, within an accuracy budget. Needs --data.")
 @waive_option
+@click.option(
+    "--compress",
+    is_flag=True,
+    help="Also write compressed.onnx, the fastest file within the budget.",
+)
+@click.option("--compress-minutes", type=float, help="How long that search may take.  [default: 15]")
+@click.option("--deadline-ms", type=float, help="Search instead for the most accurate file whose p99 meets this.")
 @click.option("--tune", is_flag=True, help="Time equivalent forms of the graph here, and keep the fastest.")
-@click.option("--runtime", metavar="NAME", help="What to tune for: onnxruntime or openvino.")
+@click.option("--runtime", metavar="NAME", help="What to tune or compress for: onnxruntime or openvino.")
 @threads_option
 @click.option(
     "--target",
     type=choice("x86", "vnni", "arm", "tensorrt"),
     help="Where INT8 will run.  [default: x86, right on every CPU]",
 )
-@click.option("--max-miou-drop", type=float, metavar="POINTS", help="The mIoU that INT8 may cost.  [default: 1]")
+@click.option(
+    "--max-miou-drop", type=float, metavar="POINTS", help="The mIoU that a lossy file may cost.  [default: 1]"
+)
 @click.option("--max-ap-drop", type=float, metavar="POINTS", help="The same, for a detector's AP.")
 @click.option(
     "--max-class-drop",

@@ -10,7 +10,7 @@ from ads.cli.terminal import say, say_all
 if TYPE_CHECKING:
     from ads.export.outcome import ExportReport
     from ads.heads.registry import Heads
-    from ads.spec.origin import Quantisation, Tuning
+    from ads.spec.origin import Compression, Quantisation, Tuning
 
 _MIN_GAIN = 1.1
 
@@ -26,8 +26,15 @@ def show_export(exported: "ads.Exported") -> None:
         say(f"Wrote {file.path}: {card.title}, {card.input.frame_size}, {len(file.content) / 1e6:.1f} MB.")
         if card.tuning is not None:
             _show_tuning(card.tuning)
+        if card.compression is not None:
+            _show_compression(card.compression, report)
         if card.quantisation is not None:
-            _show_int8(card.quantisation, report, heads)
+            _show_recipe(card.quantisation)
+        lossy = card.compression or card.quantisation
+        if lossy is not None:
+            _show_accuracy(lossy, heads)
+        if card.quantisation is not None and variant == "int8":
+            _show_int8_speed(card.quantisation, report)
         if variant in report.parity:
             _show_parity(variant, report, heads)
     if first.training is not None:
@@ -36,6 +43,8 @@ def show_export(exported: "ads.Exported") -> None:
         say(f"Input: {first.input_in_words}.")
         _show_reading(report, heads)
     say_all(report.notes, "yellow")
+    if report.trade_off is not None:
+        say(f"{report.trade_off} shows the time and the accuracy of all that the search tried.")
     if report.preview is not None:
         say(f"Look at {report.preview}, which shows the model's answer on your frames. Parity cannot judge that.")
 
@@ -58,9 +67,30 @@ def _show_reading(report: "ExportReport", heads: "Heads") -> None:
             say(head.about(f"{accuracy.metric.mean} on those frames: {accuracy.overall:.3f}."))
 
 
-def _show_int8(made: "Quantisation", report: "ExportReport", heads: "Heads") -> None:
+def _show_compression(made: "Compression", report: "ExportReport") -> None:
+    if not made.heads:
+        say("  It is the original in FP32, since no other candidate was better.", "yellow")
+    elif made.multiplications != 1:
+        distilled = f", and was distilled for {counted(made.distilled_steps, 'step')}" if made.distilled_steps else ""
+        say(f"  It has {made.multiplications:.0%} of the original's multiplications{distilled}.")
+    if report.compression_ms:
+        fp32_ms, compressed_ms = report.compression_ms
+        times = f"{compressed_ms:.1f} ms against {fp32_ms:.1f}"
+        say(f"  {made.runtime}: {fp32_ms / compressed_ms:.2f} times as fast as FP32 on this machine ({times}).")
+    if not all(head.is_within_budget for head in made.heads.values()):
+        say(
+            "  It meets the deadline, but it is over the accuracy budget, so `ads bench` will fail it. To accept its "
+            "cost, export with a higher budget.",
+            "yellow",
+        )
+
+
+def _show_recipe(made: "Quantisation") -> None:
     say(f"  Recipe: {made.target}, {made.weight_bits}-bit weights, {', '.join(made.recipe)}.")
     say(f"  In float: {', '.join(made.float_layers) or 'nothing'}.")
+
+
+def _show_accuracy(made: "Compression | Quantisation", heads: "Heads") -> None:
     for name, judged in made.heads.items():
         metric = heads[name].accuracy_type.metric
         against = "their labels" if judged.judged_against == "labels" else "FP32's answers, since they have no labels"
@@ -78,6 +108,9 @@ def _show_int8(made: "Quantisation", report: "ExportReport", heads: "Heads") -> 
         if rare:
             named = ", ".join(rare) if changes else "every class by itself"
             say(f"    Too few labels to judge: {named}.", "yellow")
+
+
+def _show_int8_speed(made: "Quantisation", report: "ExportReport") -> None:
     for runtime, (fp32_ms, int8_ms) in report.int8_latency_ms.items():
         fused = f"{made.integer_convolutions[runtime]} of {made.convolutions} convolutions"
         if made.matrix_products:

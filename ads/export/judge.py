@@ -14,6 +14,7 @@ import onnx_ir as ir
 from ads.artifact.model_file import ModelFile
 from ads.base.errors import CouldNotTellError, InputError
 from ads.base.progress import Progress, tracked
+from ads.base.text import points_gained
 from ads.datasets.dataset import Sample
 from ads.export.probe import probe_logits
 from ads.heads.comparison import Sureness
@@ -34,7 +35,7 @@ from ads.runtimes.runtime import Runtime
 from ads.runtimes.saturation import exact_runtimes
 from ads.serve.loading import open_model
 from ads.spec.card import Card
-from ads.spec.origin import Budget, Stray
+from ads.spec.origin import Budget, QuantisedHead, Stray
 from ads.spec.precision import effective_precision
 
 _BySliceAndHead = Mapping[str, Mapping[str, HeadFigures]]
@@ -53,6 +54,10 @@ class Verdict:
     misses: Sequence[str] = ()
     changed_margins: Mapping[str, float] = field(default_factory=dict)
     """By head, the reference's margin below which nearly all changes lay."""
+
+    def is_over(self, budgets: Mapping[str, Budget]) -> bool:
+        """Tell whether its accuracy misses a budget. It may miss other checks besides, or only those."""
+        return any(cost.share_of(budgets[name]) > 1 for name, cost in self.costs.items())
 
 
 def waived_or_raise(checks: Iterable[Check], waivers: Collection[str], path: Path) -> list[str]:
@@ -85,7 +90,30 @@ class Judge:
         largest = {name: max(each[name] for each in margins) for name in margins[0]}
         return replace(max(verdicts, key=lambda verdict: verdict.share), changed_margins=largest)
 
-    def strays(self, file: ModelFile, verdict: Verdict) -> dict[str, Stray]:
+    def judged_heads(self, file: ModelFile, verdict: Verdict) -> dict[str, QuantisedHead]:
+        """Return what a lossy file's card keeps of its verdict, with how far the file strays."""
+        strays = self._strays(file, verdict)
+        heads = {}
+        for name, budget in self.budgets.items():
+            head = QuantisedHead(budget, "labels" if name in self.frames.class_maps else "fp32", stray=strays.get(name))
+            cost = verdict.costs.get(name)
+            heads[name] = head if cost is None else replace(head, drop=cost.overall, class_drop=cost.classes)
+        return heads
+
+    def in_words(self, verdict: Verdict, card: Card) -> str:
+        heads = heads_of(card)
+        parts = []
+        for name, cost in verdict.costs.items():
+            words = f"{heads[name].accuracy_type.metric.mean} {points_gained(cost.overall)}"
+            if cost.judged_classes:
+                worst, drop = max(cost.judged_classes.items(), key=lambda item: item[1])
+                words += f", worst class {worst} {points_gained(drop)}"
+            parts.append(heads[name].about(words))
+        if verdict.is_over(self.budgets):
+            return f"{'; '.join(parts)}, over budget"
+        return "; ".join(parts) + (f", but {verdict.misses[0]}" if verdict.misses else "")
+
+    def _strays(self, file: ModelFile, verdict: Verdict) -> dict[str, Stray]:
         """Measure how far a file that has passed strays."""
         margins = {name: Stray({"margin": margin, "area": 0.0}) for name, margin in verdict.changed_margins.items()}
         sureness = {name: limits.sureness for name, limits in self._limits(file, margins).items()}
@@ -106,7 +134,7 @@ class Judge:
         return strays
 
     def _scorings(self, file: ModelFile) -> dict[str, Scoring]:
-        precision = effective_precision(file.card.variant)
+        precision = effective_precision(file.card.precision_name)
         return {name: head.scoring(precision) for name, head in heads_of(file.card).items()}
 
     def _limits(self, file: ModelFile, strays: Mapping[str, Stray]) -> dict[str, Limits]:
@@ -121,7 +149,9 @@ class Judge:
         self, file: ModelFile, runtime: Runtime, sureness: Mapping[str, Sureness], stage: str
     ) -> _BySliceAndHead:
         with open_model(file, runtime) as model:
-            evaluation = Evaluation(model, self.frames, effective_precision(file.card.variant), sureness, self.answers)
+            evaluation = Evaluation(
+                model, self.frames, effective_precision(file.card.precision_name), sureness, self.answers
+            )
             return evaluation.measure(self.progress, f"{stage}, {runtime.name}").figures
 
     def _verdict(

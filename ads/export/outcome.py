@@ -21,6 +21,10 @@ class ExportReport:
     """By variant, runtime and head. INT8 is judged by its accuracy instead, which its card records."""
     int8_latency_ms: dict[str, tuple[float, float]] = field(default_factory=dict)
     """FP32's and INT8's, by runtime."""
+    compression_ms: tuple[float, ...] = ()
+    """FP32's and the compressed file's, on the runtime that it was made for."""
+    trade_off: Path | None = None
+    """A plot of the time and the accuracy of all that compression tried."""
     input_is_described: bool = False
     """The user described the model's input, and parity cannot show whether they were right."""
     accuracy: dict[str, Accuracy] = field(default_factory=dict)
@@ -46,6 +50,6 @@ class Exported(dict[str, Path]):
 
 
 class VariantRefusedError(CheckFailedError):
-    """FP16 or INT8 missed its limits. `exported` has the other files, which are sound and were written."""
+    """A lossy variant missed its limits. `exported` has the other files, which are sound and were written."""
 
     exported: Exported

@@ -1,4 +1,4 @@
-"""Export: rewrite, check, and only then publish. Nothing here needs PyTorch."""
+"""Export: rewrite, check, and only then publish. Only compression needs PyTorch."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -37,9 +37,10 @@ from ads.measure.timing import time_in_turns
 from ads.runtimes import registry
 from ads.runtimes.saturation import exact_runtimes
 from ads.serve.loading import open_model
-from ads.spec.card import Card
+from ads.spec.card import COMPRESSED, Card
 from ads.spec.origin import Export
 from ads.spec.precision import FP32
+from ads.system.installation import require_extra
 
 _TIMED_ROUNDS = 9
 
@@ -53,10 +54,12 @@ def export(
     """Write the variants into the request's folder."""
     registry.installed_onnx_runtimes()
     files.require_writable_folder(request.folder)
-    if request.tune:
+    if request.tune or request.compress:
         request.tuned_runtime.require()
     if is_earlier_export(request):
         return tune_earlier_export(request, progress)
+    if request.compress:
+        require_extra("compress")
     if request.reference is not None:
         quantised, plain = their_int8.open_both(request, progress)
         return export_source(plain, request, progress, quantised=quantised)
@@ -82,10 +85,16 @@ def export_source(
     for_fp16 = data.to_check(MIN_LOSSY_FRAMES) if request.fp16 else None
     if for_fp16 is not None:
         waived_or_raise(check_frame_count(len(for_fp16)), request.waive, request.folder / "fp16.onnx")
-    quantiser = Quantiser(request, source, data, make_trainer) if request.int8 and quantised is None else None
+    is_lossy = (request.int8 or request.compress) and quantised is None
+    quantiser = Quantiser(request, source, data, make_trainer) if is_lossy else None
 
     progress("Translating to ONNX", 0.0)
-    asked = {"fp32": True, "fp16": request.fp16, "int8": request.int8 or quantised is not None}
+    asked = {
+        "fp32": True,
+        "fp16": request.fp16,
+        "int8": request.int8 or quantised is not None,
+        COMPRESSED: request.compress,
+    }
     run.begin([variant for variant in asked if asked[variant]], source.files)
     fp32 = assemble(source.graph, _exported_card(source, source.files, request.scores), request.folder / "fp32.onnx")
     run.verify(fp32)
@@ -93,11 +102,17 @@ def export_source(
     run.report.files["fp32"] = fp32
     if for_fp16 is not None:
         run.attempt("fp16", lambda: run.verify(make_fp16(fp32, source.graph, for_fp16, request.waive, progress)))
-    if quantiser is not None:
+    if quantiser is not None and request.int8:
         run.attempt("int8", lambda: quantiser.quantise(fp32, progress, on_attempt))
     if quantised is not None:
         run.take_their_int8(their_int8.as_variant_of(fp32, source, quantised), quantised)
-    return run.finish(source.files)
+    report = run.finish(source.files)
+    if quantiser is not None and request.compress:
+        from ads.export.compress.run import compress  # It needs torch.
+
+        untuned = replace(fp32, self_test=report.files["fp32"].self_test)
+        compress(source, untuned, request, data, quantiser, report, progress, on_attempt)
+    return report
 
 
 def _export_quantised_alone(source: Source, request: Request, progress: Progress) -> ExportReport:

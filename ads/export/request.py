@@ -22,15 +22,9 @@ from ads.spec.precision import FP32
 from ads.spec.stated_input import ChannelOrder, StatedInput
 
 CALIBRATION_FRAMES = 64
-INT8_OPTIONS = (
-    "target",
-    "max_miou_drop",
-    "max_ap_drop",
-    "max_class_drop",
-    "max_float_share",
-    "calibration_frames",
-    "qat_minutes",
-)
+COMPRESS_MINUTES = 15
+_LOSSY_OPTIONS = ("target", "max_miou_drop", "max_ap_drop", "max_class_drop", "max_float_share", "calibration_frames")
+INT8_OPTIONS = (*_LOSSY_OPTIONS, "qat_minutes")
 TUNED_RUNTIMES = ("onnxruntime", "openvino")
 
 Trainer = Callable[[Any], None]
@@ -84,6 +78,10 @@ class Request:
     calibration_frames: int | None = None
     qat_minutes: float | None = None
 
+    compress: bool = False
+    compress_minutes: float | None = None
+    deadline_ms: float | None = None
+
     tune: bool = False
     runtime: str | None = None
     threads: int | None = None
@@ -99,14 +97,23 @@ class Request:
         SHARE.check_optional(nms_iou=self.nms_iou, score_threshold=self.score_threshold)
         POINTS.check_optional(max_miou_drop=self.max_miou_drop, max_ap_drop=self.max_ap_drop)
         COUNT.check_optional(calibration_frames=self.calibration_frames, threads=self.threads)
-        POSITIVE.check_optional(qat_minutes=self.qat_minutes)
+        POSITIVE.check_optional(
+            qat_minutes=self.qat_minutes, compress_minutes=self.compress_minutes, deadline_ms=self.deadline_ms
+        )
         if not self.int8:
-            self.refuse(INT8_OPTIONS, f"is an option of INT8. Add {option('int8', True)}, or leave it out.")
-        if not self.tune:
+            unused = ("qat_minutes",) if self.compress else INT8_OPTIONS
+            self.refuse(unused, f"is an option of INT8. Add {option('int8', True)}, or leave it out.")
+        if not self.compress:
+            advice = f"is an option of compression. Add {option('compress', True)}, or leave it out."
+            self.refuse(("compress_minutes", "deadline_ms"), advice)
+        elif self.target == "tensorrt":
+            raise InputError(f"{option('compress', True)} is for the CPU runtimes. Leave out {option('target')}.")
+        if not (self.tune or self.compress):
             self.refuse(("runtime", "threads"), f"is an option of tuning. Add {option('tune', True)}, or leave it out.")
         elif self.runtime not in TUNED_RUNTIMES:
             choices = " or ".join(option("runtime", name) for name in TUNED_RUNTIMES)
-            raise InputError(f"Tuning is for the CPU runtimes. Say which runtime to tune for: {choices}.")
+            job = "compress" if self.compress else "tune"
+            raise InputError(f"{option(job, True)} is for the CPU runtimes. Say which runtime to {job} for: {choices}.")
 
     def given(self, names: Iterable[str]) -> dict[str, Any]:
         """Return those of the named fields that differ from their defaults."""

@@ -26,7 +26,7 @@ def with_self_test(file: ModelFile, earlier: SelfTest | None = None) -> ModelFil
     Raises:
         CheckFailedError: No part of some head's answer is steady.
     """
-    precision = effective_precision(file.card.variant)
+    precision = effective_precision(file.card.precision_name)
     rng = np.random.default_rng(0)
     answers = {}
     with open_on_each_runtime(file, for_scoring(file.card)) as opened:

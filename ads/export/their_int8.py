@@ -42,7 +42,9 @@ def _open_float_model(request: Request, progress: Progress) -> Source:
 
 
 def require_no_int8_options(request: Request) -> None:
-    request.refuse(INT8_OPTIONS, f"does not apply, since {request.source} is quantised already. Leave it out.")
+    request.refuse(
+        (*INT8_OPTIONS, "compress"), f"does not apply, since {request.source} is quantised already. Leave it out."
+    )
     if request.fp16 and request.reference is None:
         raise InputError(f"FP16 is made from the float model. Give that as {option('reference')}.")
 

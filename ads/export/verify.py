@@ -25,7 +25,7 @@ def verify(
 
     A lower precision than FP32 needs no more than the gate will ask of it.
     """
-    precision = effective_precision(file.card.variant)
+    precision = effective_precision(file.card.precision_name)
     # FP32 must match on boxes far under the threshold too. A lossy file is judged on those that ship.
     heads = for_scoring(file.card) if precision is FP32 else heads_of(file.card)
 

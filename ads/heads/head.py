@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,6 +74,17 @@ class HeadGraph(Protocol):
 
     def rewrites(self) -> Mapping[str, "Rewrite"]:
         """Return the tail's other forms for the tuner, by the name of the part."""
+
+
+@runtime_checkable
+class HasSoftAnswer(Protocol):
+    """A `HeadGraph` that has this lets compression make the network smaller."""
+
+    def soft_answer(self, build: "Builder", logits: "ir.Value") -> list["ir.Value"]:
+        """Return the scores from 0 to 1, as 1 x classes x places, and for boxes also 1 x 4 corners x places.
+
+        The logits may be those from before a last upsampling. Return nothing if no gradient would flow from them.
+        """
 
 
 @dataclass(frozen=True)

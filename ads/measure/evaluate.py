@@ -38,7 +38,7 @@ Scorings = Mapping[str, Scoring]
 
 def scorings_of(model: Model, precision: Precision | None = None) -> Scorings:
     """Return each head's scoring, by default with the tolerances of the file's own precision."""
-    precision = precision or effective_precision(model.card.variant)
+    precision = precision or effective_precision(model.card.precision_name)
     return {name: head.scoring(precision) for name, head in model.heads.items()}
 
 

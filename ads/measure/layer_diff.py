@@ -41,8 +41,8 @@ class Side:
 
     @property
     def precision(self) -> Precision:
-        variant = None if self.runs_the_source else self.file.card.variant
-        return effective_precision(variant, self.settings.precision)
+        stored = None if self.runs_the_source else self.file.card.precision_name
+        return effective_precision(stored, self.settings.precision)
 
     @property
     def has_rescaled_channels(self) -> bool:

@@ -11,10 +11,11 @@ from ads.base.errors import InputError
 from ads.spec.format_1 import read_format_1, write_format_1
 from ads.spec.frame import Input
 from ads.spec.labels import Labels
-from ads.spec.origin import Export, Network, Own, Quantisation, Training, Tuning
+from ads.spec.origin import Compression, Export, Network, Own, Quantisation, QuantisedHead, Training, Tuning
 
 CARD_KEY = "ads.card"
 NEWEST_FORMAT = 2
+COMPRESSED = "compressed"
 
 HEAD_NAME = re.compile(r"\w[\w-]{0,63}")
 """A head's name is also part of the names of tensors and folders."""
@@ -54,6 +55,7 @@ class Card:
     quantisation: Quantisation | None = None
     tuning: Tuning | None = None
     own: Own | None = None
+    compression: Compression | None = None
 
     def __post_init__(self) -> None:
         if not self.heads or not all(map(HEAD_NAME.fullmatch, self.heads)):
@@ -77,6 +79,19 @@ class Card:
     @property
     def variant(self) -> str:
         return self.export.variant if self.export else "fp32"
+
+    @property
+    def precision_name(self) -> str:
+        """The precision whose tolerances it is held to. A smaller network strays as INT8 does, also in float."""
+        if self.variant != COMPRESSED:
+            return self.variant
+        return "fp32" if self.compression is not None and not self.compression.heads else "int8"
+
+    @property
+    def judged_heads(self) -> dict[str, QuantisedHead]:
+        """What export measured of a lossy file, by head."""
+        made = self.compression or self.quantisation
+        return {} if made is None else made.heads
 
     @property
     def scores(self) -> bool:
@@ -114,6 +129,9 @@ class Card:
     def as_stored(self) -> dict[str, Any]:
         """Return the card's JSON, in the oldest format that holds all of it."""
         card = _as_json(self)
+        if self.compression is not None:
+            return {**card, "format": NEWEST_FORMAT}
+        del card["compression"]
         return write_format_1(card) or {**card, "format": NEWEST_FORMAT}
 
     def to_json(self) -> str:

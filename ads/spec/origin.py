@@ -101,13 +101,18 @@ class Stray:
 
 @dataclass(frozen=True)
 class QuantisedHead:
-    """What INT8 was allowed to cost one head, and what it was measured to cost."""
+    """What a lossy file was allowed to cost one head, and what it was measured to cost."""
 
     budget: Budget
     judged_against: Literal["labels", "fp32"]
     drop: float = 0.0
     class_drop: dict[str, float | None] = field(default_factory=dict)
     stray: Stray | None = None
+
+    @property
+    def is_within_budget(self) -> bool:
+        classes_fit = all((drop or 0) <= self.budget.for_class(name) for name, drop in self.class_drop.items())
+        return classes_fit and self.drop <= self.budget.overall
 
 
 @dataclass(frozen=True)
@@ -134,6 +139,23 @@ class Quantisation:
     @property
     def rescales_channels(self) -> bool:
         return BALANCED in self.recipe or SMOOTHED in self.recipe
+
+
+@dataclass(frozen=True)
+class Compression:
+    """How a compressed file was made, and what it was chosen for."""
+
+    runtime: str
+    deadline_ms: float | None
+    """If set, the most accurate file whose p99 meets it is wanted, and otherwise the fastest."""
+    multiplications: float
+    """As a share of the original's."""
+    distilled_steps: int
+    distance: float
+    """A smooth measure of how far its answers are from the original's. It orders the candidates of one search."""
+    judged_frames: int
+    heads: dict[str, QuantisedHead]
+    """It is empty if the file is the original in FP32, which needs no budget."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from ads.base.errors import UnavailableError, first_line
 EXTRAS = {
     "export": ("torch", "timm", "onnxscript", "safetensors", "neural_compressor", "torchao"),
     "train": ("torch", "timm", "accelerate", "matplotlib", "safetensors"),
+    "compress": ("torch", "matplotlib"),
     "prune": ("torch_pruning",),
 }
 

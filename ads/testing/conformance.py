@@ -15,7 +15,6 @@ import numpy as np
 import pytest
 
 import ads
-from ads.artifact.model_file import VARIANTS
 from ads.runtimes import registry
 from ads.system.processes import start_code
 
@@ -85,7 +84,7 @@ class RuntimeConformance:
             assert (model.in_use.precision, model.in_use.threads) == (self.options.get("precision", "fp32"), 1)
             assert model.in_use.device and model.in_use.version
 
-    @pytest.mark.parametrize("variant", VARIANTS)
+    @pytest.mark.parametrize("variant", ["fp32", "fp16", "int8"])
     def test_a_variant_passes_its_self_test_if_it_is_listed_and_else_is_refused(
         self, samples: Path, variant: str
     ) -> None:

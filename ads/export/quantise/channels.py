@@ -46,12 +46,12 @@ class Channels:
             factors = scales[absorber.times] / scales[absorber.over]
             if (factors != 1).any():
                 node = nodes[absorber.node]
-                _set_constant(node, absorber.place, (constant_of(node, absorber.place) * factors).astype(np.float32))
+                set_constant(node, absorber.place, (constant_of(node, absorber.place) * factors).astype(np.float32))
         tidy(model)
         return model
 
 
-def _set_constant(node: ir.Node, place: int, array: NDArray[np.float32]) -> None:
+def set_constant(node: ir.Node, place: int, array: NDArray[Any]) -> None:
     """Keep the constant's name where no other node shares it, since a layer is known by its weights."""
     value = input_of(node, place)
     if value.is_initializer() and len(value.uses()) == 1:

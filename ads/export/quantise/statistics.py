@@ -23,6 +23,7 @@ from ads.graph.builder import name_of, shape_of
 from ads.spec.card import Card
 
 _BINS = 2048
+_MIN_SOME_FRAMES = 24
 _PATCHES_PER_LAYER = 16_384
 _PATCHES_PER_PRODUCT = 2048
 _MIN_PATCHES_PER_TAP = 0.5
@@ -76,7 +77,7 @@ class Calibration:
         for value in integer_tensors(self.network.graph, convolutions(layers)):
             pooled_axes[name_of(value)].discard(1)
         found: dict[str, Summary] = {}
-        for frame in self._run(list(ranks), "Measuring ranges"):
+        for frame in self._run(list(ranks), "Measuring ranges", self.frames):
             for name, tensor in frame.items():
                 axes = tuple(pooled_axes[name])
                 low = tensor.min(axes, keepdims=True)
@@ -95,7 +96,7 @@ class Calibration:
         """Return ranges that leave the share `outside` of the values out at each end."""
         counts = {name: np.zeros(_BINS) for name in extremes}
         edges = {name: np.linspace(low, high + 1e-5 * (1 + high), _BINS + 1) for name, (low, high) in extremes.items()}
-        for tensors in self._run(list(extremes), "Measuring histograms"):
+        for tensors in self._run(list(extremes), "Measuring histograms", self._some_frames()):
             for name, tensor in tensors.items():
                 rows = tensor.reshape(-1, tensor.shape[-1])
                 counts[name] += cv2.calcHist([rows], [0], None, [_BINS], edges[name][[0, -1]].tolist()).ravel()
@@ -111,22 +112,27 @@ class Calibration:
         A layer with far fewer patches than taps is left out, since its large covariance would tell little.
         """
         rng = np.random.default_rng(0)
-        per_frame = math.ceil(_PATCHES_PER_LAYER / len(self.frames))
+        frames = self._some_frames()
+        per_frame = math.ceil(_PATCHES_PER_LAYER / len(frames))
         moments = {}
         for layer in convolutions(self.layers):
             images, _, height, width = shape_of(layer.input)
-            patches = len(self.frames) * min(per_frame, images * height * width)
+            patches = len(frames) * min(per_frame, images * height * width)
             if patches >= layer.weights[0].size * _MIN_PATCHES_PER_TAP:
                 moments[layer] = _Moments()
         if not moments:
             return {}
-        for tensors in self._run([name_of(layer.input) for layer in moments], "Measuring correlations"):
+        for tensors in self._run([name_of(layer.input) for layer in moments], "Measuring correlations", frames):
             for layer, tally in moments.items():
                 tally.add(layer.patches(tensors[name_of(layer.input)], per_frame, rng))
         return {layer.name: moments.pop(layer).covariance() for layer in list(moments)}
 
-    def _run(self, names: Sequence[str], stage: str) -> Iterator[Outputs]:
-        return probe(self.network, self.card, list(dict.fromkeys(names)), tracked(self.frames, stage, self.progress))
+    def _some_frames(self) -> Frames:
+        """Extremes need every frame. A distribution is as clear from fewer."""
+        return self.frames.spread(max(len(self.frames) // 3, _MIN_SOME_FRAMES))
+
+    def _run(self, names: Sequence[str], stage: str, frames: Frames) -> Iterator[Outputs]:
+        return probe(self.network, self.card, list(dict.fromkeys(names)), tracked(frames, stage, self.progress))
 
 
 class _Moments:

@@ -8,7 +8,9 @@ class Target:
     name: str
     weight_bits: int
     symmetric: bool = False
-    """TensorRT's form: int8 activations with no offset, float biases, and quantisers only on layers' inputs."""
+    """TensorRT's form: int8 activations with no offset, and float biases."""
+    rounds_outputs: bool = True
+    """ONNX Runtime needs that to run a layer in integers. Without it, OpenVINO can fuse an activation such as SiLU."""
 
     @property
     def weight_limit(self) -> int:
@@ -22,6 +24,6 @@ TARGETS = {
         Target("x86", 7),
         Target("vnni", 8),
         Target("arm", 8),
-        Target("tensorrt", 8, symmetric=True),
+        Target("tensorrt", 8, symmetric=True, rounds_outputs=False),
     )
 }

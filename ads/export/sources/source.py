@@ -26,6 +26,11 @@ class Calibrated:
     ranges: Mapping[str, Range]
     origin: str
 
+    @classmethod
+    def by_its_graph(cls, network: ir.Model) -> "Calibrated":
+        """Leave all ranges to be measured on the graph."""
+        return cls(network, {}, "the ONNX graph's ranges")
+
 
 class Source(ABC):
     """A model that is ready for export, wherever it came from. The slow work waits until `graph` is asked for."""
@@ -64,8 +69,8 @@ class Source(ABC):
         """Name the likely cause, and the fix."""
 
     def calibrate(self, frames: Frames, target: Target, progress: Progress) -> Calibrated:
-        """A source with no calibrator of its own leaves all ranges to be measured on its graph."""
-        return Calibrated(self.graph, {}, "the ONNX graph's ranges")
+        """A source may have a calibrator of its own."""
+        return Calibrated.by_its_graph(self.graph)
 
     def fine_tune(self, target: Target, trainer: Trainer) -> Calibrated | None:
         """Return None if this source cannot be trained. Such a source refuses the request when it is opened."""

@@ -4,11 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ads.artifact.folder import CHECKPOINT_NAME, is_export, list_variants, publish, require_replaceable
+from ads.artifact.folder import CHECKPOINT_NAME, is_export, list_candidates, list_variants, publish, require_replaceable
 from ads.artifact.model_file import GRAPH_NAME, WEIGHTS_NAME, ModelFile
 from ads.base.arguments import option
 from ads.base.errors import InputError
 from ads.base.progress import Progress
+from ads.export.compress.choice import choose
 from ads.export.data import ExportData
 from ads.export.outcome import ExportReport
 from ads.export.request import Request
@@ -17,8 +18,9 @@ from ads.export.sources.registry import SOURCE_OPTIONS
 from ads.export.tune.tuner import tune
 from ads.runtimes.adapter import Settings
 from ads.serve.loading import open_model
+from ads.spec.card import COMPRESSED
 
-_SETTLED_OPTIONS = ("size", "camera", "scores", "nms", "nms_iou", "score_threshold", "fp16", "int8")
+_SETTLED_OPTIONS = ("size", "camera", "scores", "nms", "nms_iou", "score_threshold", "fp16", "int8", "compress")
 
 
 def is_earlier_export(request: Request) -> bool:
@@ -27,15 +29,22 @@ def is_earlier_export(request: Request) -> bool:
 
 
 def tune_earlier_export(request: Request, progress: Progress) -> ExportReport:
-    """An FP16 file is copied as it is. So are the source's files, where they came along."""
+    """An FP16 file is copied as it is. So are the source's files, where they came along.
+
+    The candidates of a compressed file are timed again, and the best one here takes its place.
+    """
     path = Path(request.source)
     if not request.tune:
         raise InputError(
             f"{path} is an export already. Give the file that it was made from, or add {option('tune', True)}."
         )
     request.refuse((*SOURCE_OPTIONS, *_SETTLED_OPTIONS), f"was settled when {path} was exported. Leave it out.")
-    untuned = _read_untuned(path)
-    first = untuned[0]
+    candidates = [ModelFile.read(each) for each in list_candidates(path)]
+    untuned = _read_untuned(path, has_candidates=bool(candidates))
+    first = [*untuned, *candidates][0]
+    for file in [*untuned, *candidates]:
+        if file is not first and not file.card.has_same_source(first.card):
+            raise InputError(f"{file.path} and {first.path} are not variants of one model. Name one of them.")
     if request.folder.resolve() == first.path.parent.resolve():
         raise InputError(
             f"Tuning would replace the untuned files in {first.path.parent}, which each tuning starts from. "
@@ -46,28 +55,40 @@ def tune_earlier_export(request: Request, progress: Progress) -> ExportReport:
     for name in (WEIGHTS_NAME, GRAPH_NAME):
         with suppress(InputError):
             source_files[name] = first.read_source(name)
-    require_replaceable(request.folder, [file.card.variant for file in untuned], source_files)
+    require_replaceable(request.folder, [file.card.variant for file in (*untuned, *candidates)], source_files)
 
     report = ExportReport()
     for file in untuned:
         variant = file.card.variant
         file = replace(file, path=request.folder / f"{variant}.onnx")
         if variant != "fp16":
-            with open_model(file, request.tuned_runtime, Settings(1)) as model:
-                model.self_test()  # Or a runtime that is wrong here would vouch for itself.
+            _self_test(file, request)
             file = with_self_test(tune(file, request, frames, progress), file.self_test)
         report.files[variant] = file
+    if candidates:
+        for file in candidates:
+            _self_test(file, request)
+        report.files[COMPRESSED] = choose(candidates, request, frames, progress)
     report.note_renamed(publish(list(report.files.values()), source_files))
     return report
 
 
-def _read_untuned(path: Path) -> list[ModelFile]:
+def _self_test(file: ModelFile, request: Request) -> None:
+    """Without this, a runtime that is wrong here would vouch for itself."""
+    with open_model(file, request.tuned_runtime, Settings(1)) as model:
+        model.self_test()
+
+
+def _read_untuned(path: Path, has_candidates: bool) -> list[ModelFile]:
+    """Beside candidates, what is tuned already is left out."""
     found = [ModelFile.read(each) for each in list_variants(path)]
+    if has_candidates:
+        return [file for file in found if file.card.tuning is None and file.card.variant != COMPRESSED]
     for file in found:
+        if file.card.compression is not None and file.card.tuning is not None:
+            raise InputError(f"{file.path} is tuned already. Give its whole folder, with the candidate files.")
         if file.card.tuning is not None:
             raise InputError(f"{file.path} is tuned already. Give the export that was made without {option('tune')}.")
-        if file is not found[0] and not file.card.has_same_source(found[0].card):
-            raise InputError(f"{file.path} and {found[0].path} are not variants of one model. Name one of them.")
     if all(file.card.variant == "fp16" for file in found):
         raise InputError(f"{found[0].path} is for GPUs, and tuning is for CPUs. Give fp32.onnx or int8.onnx.")
     return found

@@ -114,7 +114,7 @@ def _prove(
             open_model(untuned, runtime, settings, heads) as reference,
             open_model(tuned, runtime, settings, heads) as candidate,
         ):
-            found = compare(reference, {"tuned": candidate}, checked, effective_precision(untuned.card.variant))
+            found = compare(reference, {"tuned": candidate}, checked, effective_precision(untuned.card.precision_name))
         for likeness in found["tuned"].values():
             missed = misses(check_parity(likeness.parity, min_agreement))
             if missed:

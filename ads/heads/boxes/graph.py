@@ -125,6 +125,12 @@ class BoxGraph:
         build.graph.inputs.append(threshold)
         return threshold
 
+    def soft_answer(self, build: Builder, logits: ir.Value) -> list[ir.Value]:
+        if self.decoder.reading.form == "finished":
+            return []
+        corners, scores = self.decoder.in_graph(build, logits)
+        return [build("Transpose", each, perm=[0, 2, 1]) for each in (scores, corners)]
+
     def rewrites(self) -> Mapping[str, Rewrite]:
         return {}
 

@@ -119,6 +119,12 @@ class MaskGraph:
         best = build("ReduceMax", shares, [1], keepdims=1)
         return shares, build("Max", best, build("Sub", np.float32(1), best))
 
+    def soft_answer(self, build: Builder, logits: ir.Value) -> list[ir.Value]:
+        if self.settings.has_ids:
+            return []
+        scores = logits if self.settings.has_sigmoids else build("Softmax", logits, axis=1)
+        return [build("Reshape", scores, [*shape_of(logits)[:2], -1])]
+
     def rewrites(self) -> Mapping[str, Rewrite]:
         if self.settings.has_ids:
             return {}

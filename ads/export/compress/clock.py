@@ -1,0 +1,28 @@
+"""Bounds the time of a search. Every long step reports its progress, and so can be stopped there."""
+
+import time
+from dataclasses import dataclass, field
+
+from ads.base.progress import Progress
+
+
+class TimeUpError(BaseException):
+    """Like an interrupt, it passes through code that catches the errors of other libraries."""
+
+
+@dataclass
+class Clock:
+    seconds: float
+    shown: Progress
+    began_s: float = field(default_factory=time.monotonic)
+    is_strict: bool = True
+    """Whether `progress` stops the step that calls it."""
+
+    @property
+    def left_s(self) -> float:
+        return self.began_s + self.seconds - time.monotonic()
+
+    def progress(self, stage: str, fraction: float) -> None:
+        if self.is_strict and self.left_s <= 0:
+            raise TimeUpError
+        self.shown(stage, fraction)

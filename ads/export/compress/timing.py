@@ -1,0 +1,77 @@
+"""Times graphs on the runtime that they are compressed for."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import NDArray
+
+from ads.artifact.model_file import ModelFile
+from ads.base.progress import silent
+from ads.datasets.dataset import Frames
+from ads.export.quantise.layers import convolutions, quantisable_layers
+from ads.export.quantise.plan import Plan
+from ads.export.quantise.qdq import apply_plan
+from ads.export.quantise.rounding import channel_scales, round_to_nearest
+from ads.export.quantise.targets import Target
+from ads.export.request import Request
+from ads.graph.builder import serialise, shape_of
+from ads.imaging.images import Frame, resize_frame
+from ads.measure.timing import replay, time_in_turns
+from ads.runtimes.adapter import Settings
+from ads.runtimes.runtime import Runtime
+from ads.serve.loading import open_model
+from ads.system.processor import thread_count
+
+_ROUNDS = 7
+_P99_FRAMES = 200
+_ANY_RANGE = (0.0, 8.0)
+_ANY_SCALE = 0.03
+
+
+@dataclass(frozen=True)
+class Timer:
+    runtime: Runtime
+    settings: Settings
+    frames_bgr: Sequence[Frame]
+
+    @classmethod
+    def of(cls, request: Request, file: ModelFile, frames: Frames) -> "Timer":
+        frames_bgr = [resize_frame(sample.frame_bgr, file.card.input.frame_size) for sample in frames]
+        return cls(request.tuned_runtime, Settings(thread_count(request.threads)), frames_bgr)
+
+    def medians_ms(self, files: Sequence[ModelFile]) -> list[float]:
+        """Time whole files in turn, from the frame to the result."""
+        with ExitStack() as stack:
+            models = [stack.enter_context(open_model(file, self.runtime, self.settings)) for file in files]
+            rounds = time_in_turns([partial(model.predict, self.frames_bgr[0]) for model in models], _ROUNDS)
+        return np.median(rounds, axis=0).tolist()
+
+    def p99_ms(self, file: ModelFile) -> float:
+        with open_model(file, self.runtime, self.settings) as model:
+            for frame_bgr in self.frames_bgr:
+                model.predict(frame_bgr)
+            latency = replay(model, self.frames_bgr, _P99_FRAMES, None, silent).latency_ms
+        assert latency.p99 is not None
+        return latency.p99
+
+    def trials_ms(self, like: ModelFile, trials: Sequence[ir.Model]) -> NDArray[np.float64]:
+        """Return the best times of bare graphs that take bytes of one shape. They open as the file `like` does."""
+        planes = np.zeros(shape_of(trials[0].graph.inputs[0]), np.uint8)
+        with ExitStack() as stack:
+            files = [replace(like, content=serialise(trial)) for trial in trials]
+            adapters = [stack.enter_context(closing(self.runtime.open(file, self.settings))) for file in files]
+            return time_in_turns([partial(adapter.run, planes) for adapter in adapters], _ROUNDS).min(axis=0)
+
+
+def in_integers_for_timing(network: ir.Model, target: Target) -> ir.Model:
+    """Quantise a prepared network without calibrating it. Its answers are wrong, and its time is right."""
+    weights = {}
+    for layer in convolutions(quantisable_layers(network.graph)):
+        scales = channel_scales(layer.weights, layer.bias, _ANY_SCALE, target.weight_limit)
+        weights[layer.name] = round_to_nearest(layer.weights, scales, target.weight_limit)
+    return apply_plan(network, Plan(target, defaultdict(lambda: _ANY_RANGE), weights))
