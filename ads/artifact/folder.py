@@ -60,14 +60,14 @@ def read_variant(path: Path, variant: str | None) -> ModelFile:
     return file
 
 
-def require_replaceable(folder: Path, variants: Collection[str], source_files: Mapping[str, bytes]) -> None:
+def require_replaceable(folder: Path, variants: Collection[str], other_files: Mapping[str, bytes]) -> None:
     """An export replaces an earlier export, and never a file of the user's that happens to have its name."""
     paths = [folder / f"{variant}.onnx" for variant in variants]
     if COMPRESSED in variants:
         paths += list_candidates(folder)
     foreign = [path for path in paths if path.is_file() and not is_export(path)]
     if not is_export(folder):
-        for name, content in source_files.items():
+        for name, content in other_files.items():
             if (folder / name).is_file() and files.read_bytes(folder / name) != content:
                 foreign.append(folder / name)
     if foreign:
@@ -76,7 +76,7 @@ def require_replaceable(folder: Path, variants: Collection[str], source_files: M
         )
 
 
-def publish(made: Sequence[ModelFile], source_files: Mapping[str, bytes], refused: Collection[str] = ()) -> list[Path]:
+def publish(made: Sequence[ModelFile], other_files: Mapping[str, bytes], refused: Collection[str] = ()) -> list[Path]:
     """Write the files. Return the earlier variants that were renamed, so that nobody ships them for these weights."""
     folder = made[0].path.parent
     written = {file.card.variant for file in made}
@@ -84,20 +84,30 @@ def publish(made: Sequence[ModelFile], source_files: Mapping[str, bytes], refuse
     with ExitStack() as stack:  # Every file is written in full before any takes its place.
         for file in made:
             stack.enter_context(files.replacing(file.path)).write_bytes(file.content)
-        for name, content in source_files.items():
+        for name, content in other_files.items():
             stack.enter_context(files.replacing(folder / name)).write_bytes(content)
         for variant in VARIANTS:
             path = folder / f"{variant}.onnx"
             if variant in written or not path.exists():
                 continue
             if variant in refused or not _belongs(path, made[0].card):
-                renamed.append(path.replace(path.with_suffix(".onnx.stale")))
+                renamed.append(_set_aside(path))
     for path in filter(is_export, list_candidates(folder)):
-        if COMPRESSED in (*written, *refused) and path.name not in source_files:
+        if COMPRESSED in (*written, *refused) and path.name not in other_files:
             path.unlink()
         elif not _belongs(path, made[0].card):
-            renamed.append(path.replace(path.with_suffix(".onnx.stale")))
+            renamed.append(_set_aside(path))
     return renamed
+
+
+def set_aside_compressed(folder: Path) -> list[Path]:
+    """Rename the compressed variant, if there is one, and return its new path."""
+    path = folder / f"{COMPRESSED}.onnx"
+    return [_set_aside(path)] if path.exists() else []
+
+
+def _set_aside(path: Path) -> Path:
+    return path.replace(path.with_suffix(".onnx.stale"))
 
 
 def _belongs(path: Path, card: Card) -> bool:

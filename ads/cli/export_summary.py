@@ -77,12 +77,9 @@ def _show_compression(made: "Compression", report: "ExportReport") -> None:
         fp32_ms, compressed_ms = report.compression_ms
         times = f"{compressed_ms:.1f} ms against {fp32_ms:.1f}"
         say(f"  {made.runtime}: {fp32_ms / compressed_ms:.2f} times as fast as FP32 on this machine ({times}).")
-    if not all(head.is_within_budget for head in made.heads.values()):
-        say(
-            "  It meets the deadline, but it is over the accuracy budget, so `ads bench` will fail it. To accept its "
-            "cost, export with a higher budget.",
-            "yellow",
-        )
+    if made.misses:
+        say(f"  It meets the deadline, but `ads bench` will fail it: {made.misses[0]}.", "yellow")
+        say("  To accept that cost, export with a higher budget.", "yellow")
 
 
 def _show_recipe(made: "Quantisation") -> None:

@@ -8,7 +8,7 @@ from importlib import metadata
 import numpy as np
 
 from ads.artifact.folder import is_export, publish, require_replaceable
-from ads.artifact.model_file import GRAPH_NAME, PREVIEW_NAME, WEIGHTS_NAME, ModelFile
+from ads.artifact.model_file import GRAPH_NAME, PREVIEW_NAME, TRADE_OFF_NAME, WEIGHTS_NAME, ModelFile
 from ads.base import files
 from ads.base.arguments import option
 from ads.base.errors import CheckFailedError, NonFiniteError
@@ -156,7 +156,8 @@ class _Export:
     def begin(self, variants: list[str], source_files: Mapping[str, bytes]) -> None:
         """Refuse a folder that holds the user's own files, before the slow work."""
         preview = {} if self._data.choice.is_empty() else {PREVIEW_NAME: b""}
-        require_replaceable(self._request.folder, variants, {**source_files, **preview})
+        plot = {TRADE_OFF_NAME: b""} if self._request.compress else {}
+        require_replaceable(self._request.folder, variants, {**source_files, **preview, **plot})
 
     def check_input(self) -> None:
         source = self._source

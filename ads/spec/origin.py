@@ -109,11 +109,6 @@ class QuantisedHead:
     class_drop: dict[str, float | None] = field(default_factory=dict)
     stray: Stray | None = None
 
-    @property
-    def is_within_budget(self) -> bool:
-        classes_fit = all((drop or 0) <= self.budget.for_class(name) for name, drop in self.class_drop.items())
-        return classes_fit and self.drop <= self.budget.overall
-
 
 @dataclass(frozen=True)
 class Quantisation:
@@ -156,6 +151,8 @@ class Compression:
     judged_frames: int
     heads: dict[str, QuantisedHead]
     """It is empty if the file is the original in FP32, which needs no budget."""
+    misses: tuple[str, ...] = ()
+    """The checks of the gate that it fails. Only a file that was made for a deadline may have any."""
 
 
 @dataclass(frozen=True)

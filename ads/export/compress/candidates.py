@@ -6,6 +6,7 @@ import onnx_ir as ir
 
 from ads.artifact.model_file import ModelFile
 from ads.export.assemble import as_file, assemble
+from ads.export.compress.choice import record_of
 from ads.export.compress.timing import Timer
 from ads.export.judge import Judge, Verdict, with_waived
 from ads.export.quantise.float_layers import Attempt
@@ -17,7 +18,7 @@ from ads.export.request import Request
 from ads.export.self_test import with_self_test
 from ads.export.tune.tuner import read_graph
 from ads.spec.card import COMPRESSED, Card
-from ads.spec.origin import Compression, QuantisedHead
+from ads.spec.origin import Compression
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,19 +32,21 @@ class Candidate:
     verdict: Verdict | None
     """None for the original in FP32."""
     time_ms: float
+    """The median."""
+    p99_ms: float | None
+    """It is measured only if the median meets a deadline."""
 
     @property
     def record(self) -> Compression:
-        assert self.file.card.compression is not None
-        return self.file.card.compression
+        return record_of(self.file)
 
     @property
     def title(self) -> str:
         words = "FP32" if self.plan is None else "INT8"
         if self.record.multiplications != 1:
             words += f" with {self.record.multiplications:.0%} of the multiplications"
-        if self.plan is not None and not self.plan.target.rounds_outputs:
-            words += ", outputs unrounded"
+        if self.plan is not None and self.plan.unrounded:
+            words += ", sums in float"
         return f"{words}, distilled" if self.record.distilled_steps else words
 
 
@@ -60,7 +63,8 @@ class CandidateMaker:
         self._multiplications = _multiplications(original)
         self._record = Compression(timer.runtime.name, request.deadline_ms, 1.0, 0, 0.0, len(judge.frames), {})
         exact = as_file(read_graph(fp32), self._card(self._record), self._path)
-        self.original = Candidate(original, None, exact, None, timer.medians_ms([exact])[0])
+        (time_ms,) = timer.medians_ms([exact])
+        self.original = Candidate(original, None, exact, None, time_ms, self._p99_ms(exact, time_ms))
 
     def make(
         self,
@@ -77,14 +81,15 @@ class CandidateMaker:
             multiplications=round(_multiplications(network) / self._multiplications, 4),
             distilled_steps=distilled_steps,
             distance=self._quantiser.distance(graph),
-            heads={name: QuantisedHead(budget, "fp32") for name, budget in self._judge.budgets.items()},
+            heads=self._quantiser.unjudged_heads,
         )
         card = self._card(record) if plan is None else self._quantiser.card_for(self._card(record))
         file = assemble(graph, card, self._path)
         verdict = verdict or self._judge.verdict(file, "Scoring a candidate", give_up_above)
         # Each is timed beside the original, so that a change in the machine's load does not rank them.
         original_ms, time_ms = self._timer.medians_ms([self.original.file, file])
-        return Candidate(network, plan, file, verdict, self.original.time_ms * time_ms / original_ms)
+        time_ms *= self.original.time_ms / original_ms
+        return Candidate(network, plan, file, verdict, time_ms, self._p99_ms(file, time_ms))
 
     def sealed(self, candidate: Candidate) -> ModelFile:
         """Return the candidate's file, with all that the gate needs in its card, and its self-test."""
@@ -97,9 +102,15 @@ class CandidateMaker:
                 file = self._quantiser.finished(attempt, file.card, self._path, self._judge)
                 assert file.card.quantisation is not None
                 heads = file.card.quantisation.heads
-            card = replace(file.card, compression=replace(candidate.record, heads=heads))
+            card = replace(
+                file.card, compression=replace(candidate.record, heads=heads, misses=tuple(candidate.verdict.misses))
+            )
             file = as_file(read_graph(file), with_waived(card, self._judge.waived), self._path)
         return with_self_test(file, self._fp32.self_test)
+
+    def _p99_ms(self, file: ModelFile, median_ms: float) -> float | None:
+        deadline_ms = self._record.deadline_ms
+        return None if deadline_ms is None or median_ms > deadline_ms else self._timer.p99_ms(file)
 
     def _card(self, record: Compression) -> Card:
         return replace(self._fp32.card.as_variant(COMPRESSED), compression=record)

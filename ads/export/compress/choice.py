@@ -1,7 +1,9 @@
 """Chooses among finished candidates by their times on this machine, and tunes the winner. It needs no torch."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from ads.artifact.model_file import ModelFile
 from ads.base.arguments import option
@@ -11,12 +13,14 @@ from ads.datasets.dataset import Frames
 from ads.export.compress.timing import Timer
 from ads.export.request import Request
 from ads.export.self_test import with_self_test
+from ads.export.tune.search import SEARCH_S
 from ads.export.tune.tuner import tune
 from ads.spec.card import COMPRESSED
 from ads.spec.origin import Compression
 
-MAX_TUNING_GAIN = {True: 1.15, False: 1.7}
-"""The most that tuning is hoped to gain, by whether a file is quantised. Winograd's forms are for floats only."""
+# The most that tuning is hoped to gain. Winograd's forms are for floats only.
+_MAX_GAIN_IN_INTEGERS = 1.15
+_MAX_GAIN_IN_FLOAT = 1.7
 
 
 def record_of(file: ModelFile) -> Compression:
@@ -24,39 +28,62 @@ def record_of(file: ModelFile) -> Compression:
     return file.card.compression
 
 
-def choose(candidates: Sequence[ModelFile], request: Request, frames: Frames, progress: Progress) -> ModelFile:
-    """Return `compressed.onnx`, tuned and sealed. Raises `CheckFailedError` if no candidate meets their deadline."""
+def choose(
+    candidates: Sequence[ModelFile], request: Request, frames: Frames, progress: Progress, seconds: float = SEARCH_S
+) -> ModelFile:
+    """Return `compressed.onnx`, tuned and sealed. Each tuning searches for at most `seconds`.
+
+    Raises `CheckFailedError` if the candidates have a deadline, and none meets it.
+    """
     timer = Timer.of(request, candidates[0], frames)
     path = request.folder / f"{COMPRESSED}.onnx"
     progress("Timing the candidates", 0.0)
-    times_ms = timer.medians_ms(candidates)
-    hopes_ms = [
-        time_ms / MAX_TUNING_GAIN[file.card.quantisation is not None]
-        for file, time_ms in zip(candidates, times_ms, strict=True)
-    ]
+    timed = [_Timed(*each) for each in zip(candidates, timer.medians_ms(candidates), strict=True)]
+    timed.sort(key=lambda each: each.time_ms)
 
-    def tuned(place: int) -> ModelFile:
-        file = candidates[place]
-        return with_self_test(tune(replace(file, path=path), request, frames, progress), file.self_test)
+    def tuned(file: ModelFile) -> ModelFile:
+        return with_self_test(
+            tune(replace(file, path=path), request, frames, progress, seconds=seconds), file.self_test
+        )
 
     deadline_ms = record_of(candidates[0]).deadline_ms
-    fastest_first = sorted(range(len(candidates)), key=times_ms.__getitem__)
     if deadline_ms is None:
-        # Tuning gains alike within one arithmetic, so only the fastest of each is tried.
-        leaders = {candidates[place].card.quantisation is None: place for place in reversed(fastest_first)}
-        finalists = [tuned(place) for place in leaders.values() if hopes_ms[place] <= min(times_ms)]
-        return min(zip(timer.medians_ms(finalists), finalists, strict=True), key=lambda each: each[0])[1]
-    nearest = (float("inf"), fastest_first[0])
-    for place in sorted(fastest_first, key=lambda place: record_of(candidates[place]).distance):
-        if hopes_ms[place] <= deadline_ms or place == fastest_first[0]:
-            file = tuned(place)
-            progress("Timing against the deadline", 0.0)
-            p99_ms = timer.p99_ms(file)
-            if p99_ms <= deadline_ms:
-                return file
-            nearest = min(nearest, (p99_ms, place))
+        finalists = [tuned(each.file) for each in _could_be_fastest(timed)]
+        return finalists[int(np.argmin(timer.medians_ms(finalists)))]
+    hopeful = [each.file for each in timed if each is timed[0] or each.best_case_ms <= deadline_ms]
+    p99s_ms = {}
+    for candidate in sorted(hopeful, key=lambda file: record_of(file).distance):
+        file = tuned(candidate)
+        progress("Timing against the deadline", 0.0)
+        p99s_ms[candidate.path] = timer.p99_ms(file)
+        if p99s_ms[candidate.path] <= deadline_ms:
+            return file
+    nearest = min(p99s_ms, key=p99s_ms.__getitem__)
     raise CheckFailedError(
         f"{path} was not written, since no candidate has a p99 of {deadline_ms:g} ms on {timer.runtime.name}. The "
-        f"nearest is {candidates[nearest[1]].path}, with {nearest[0]:.1f} ms. Try a smaller {option('size')}, more "
-        f"{option('threads')}, or a later {option('deadline_ms')}."
+        f"nearest is {nearest}, with {p99s_ms[nearest]:.1f} ms. Give it more {option('threads')}, or compress the "
+        f"model again with a later {option('deadline_ms')} or a smaller {option('size')}."
     )
+
+
+@dataclass(frozen=True, eq=False)
+class _Timed:
+    file: ModelFile
+    time_ms: float
+
+    @property
+    def is_quantised(self) -> bool:
+        return self.file.card.quantisation is not None
+
+    @property
+    def best_case_ms(self) -> float:
+        return self.time_ms / (_MAX_GAIN_IN_INTEGERS if self.is_quantised else _MAX_GAIN_IN_FLOAT)
+
+
+def _could_be_fastest(fastest_first: Sequence[_Timed]) -> list[_Timed]:
+    """Tuning gains alike within one arithmetic, so only the fastest of the other arithmetic can overtake."""
+    leader = fastest_first[0]
+    others = [each for each in fastest_first if each.is_quantised != leader.is_quantised]
+    if others and others[0].best_case_ms < leader.time_ms:
+        return [leader, others[0]]
+    return [leader]

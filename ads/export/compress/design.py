@@ -81,12 +81,12 @@ class Designer:
                     self._channel_ms[group] += 2 * prices.value_ms * _places(node.outputs[0])
         self.whole_ms = self._at_price(0.0).time_ms
 
-    def within(self, share: float) -> Design:
+    def within(self, time_share: float) -> Design:
         """Return the design with the least loss that takes at most this share of the time, or else the fastest."""
         low, high = _LOSS_PER_MS
         for _ in range(_BISECTIONS):
             middle = math.sqrt(low * high)
-            if self._at_price(middle).time_ms <= share * self.whole_ms:
+            if self._at_price(middle).time_ms <= time_share * self.whole_ms:
                 high = middle
             else:
                 low = middle
@@ -161,10 +161,10 @@ class Designer:
             np.where(first, first, inputs), np.where(last, last, outputs), window.taps // first_taps, between, after
         )
         times_ms = price(core)
-        times_ms += (first > 0) * price(Work(inputs, first, first_taps, before, between))
-        times_ms += (last > 0) * price(Work(last, outputs, 1, after, after))
+        times_ms += np.where(first, price(Work(inputs, first, first_taps, before, between)), 0)
+        times_ms += np.where(last, price(Work(last, outputs, 1, after, after)), 0)
         forecast = self._forecast
-        losses = (last > 0) * forecast.by_output_rank[layer.name][last]
+        losses = np.where(last, forecast.by_output_rank[layer.name][last], 0)
         for is_column, by_rank in enumerate((forecast.by_input_rank, forecast.by_column_rank)):
             chosen = (first > 0) & (by_column == is_column)
             if chosen.any():

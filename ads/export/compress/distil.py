@@ -14,7 +14,7 @@ from ads.export.compress.objective import Objective, in_torch
 from ads.export.compress.torch_graph import TorchGraph
 from ads.graph.builder import name_of
 
-_RATE = 2e-4  # As a share of a tensor's usual weight. The network starts close, and one frame is a noisy batch.
+_RATE = 1.5e-4  # As a share of a tensor's usual weight. The network starts close, and one frame is a noisy batch.
 _WARM_UP_STEPS = 20
 
 

@@ -161,8 +161,8 @@ def _through(factors: Sequence[_Factor], planes: Tensor) -> Tensor:
 class _Regression:
     """Weighted least squares from samples x inputs, drawn towards the weights `start`."""
 
-    def __init__(self, read: Tensor, weights: Tensor, start: Tensor) -> None:
-        self._shares = (weights / weights.sum())[:, None]
+    def __init__(self, read: Tensor, sample_weights: Tensor, start: Tensor) -> None:
+        self._shares = (sample_weights / sample_weights.sum())[:, None]
         self.mean = (self._shares.T @ read)[0]
         self._scaled = read.sub_(self.mean).mul_(self._shares.sqrt())
         self._moments = products(self._scaled)
@@ -174,8 +174,8 @@ class _Regression:
     def solve(self, goal: Tensor) -> tuple[Tensor, Tensor]:
         """Return the weights, as outputs x inputs, and the mean of the outputs."""
         mean = (self._shares.T @ goal)[0]
-        products = self._scaled.T @ ((goal - mean) * self._shares.sqrt())
-        return torch.cholesky_solve(products.double() + self._pull, self._root).T.float().contiguous(), mean
+        correlations = self._scaled.T @ ((goal - mean) * self._shares.sqrt())
+        return torch.cholesky_solve(correlations.double() + self._pull, self._root).T.float().contiguous(), mean
 
     def outputs_of(self, weights: Tensor) -> Tensor:
         """Return samples x outputs, less their mean."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ads.artifact.folder import MAX_CANDIDATES, candidate_path, publish
+from ads.artifact.folder import MAX_CANDIDATES, candidate_path, publish, set_aside_compressed
 from ads.artifact.model_file import TRADE_OFF_NAME, ModelFile
 from ads.base.arguments import option
 from ads.base.errors import CheckFailedError
@@ -10,7 +10,7 @@ from ads.base.progress import Progress
 from ads.export.compress.candidates import Candidate, CandidateMaker
 from ads.export.compress.choice import choose
 from ads.export.compress.clock import Clock, TimeUpError
-from ads.export.compress.goal import Goal, WithinBudget, WithinDeadline
+from ads.export.compress.goal import Goal, Outcome, WithinBudget, WithinDeadline
 from ads.export.compress.search import Search
 from ads.export.compress.timing import Timer
 from ads.export.compress.trade_off import draw_trade_off
@@ -21,11 +21,11 @@ from ads.export.quantise.prepare import prepared
 from ads.export.quantise.run import OnAttempt, Quantiser
 from ads.export.request import COMPRESS_MINUTES, Request
 from ads.export.sources.source import Source
+from ads.export.tune.search import SEARCH_S
 from ads.runtimes.bf16 import bf16_advice
 from ads.spec.card import COMPRESSED
 
 _TUNING_SHARE = 0.1
-_MAX_TUNING_S = 120
 
 
 def compress(
@@ -43,29 +43,29 @@ def compress(
     `fp32` is the source's untuned file, with a self-test whose frame the candidates use too.
     """
     seconds = 60 * (request.compress_minutes or COMPRESS_MINUTES)
-    clock = Clock(seconds - min(_TUNING_SHARE * seconds, _MAX_TUNING_S), progress, is_strict=False)
+    tuning_s = min(_TUNING_SHARE * seconds, SEARCH_S)
+    clock = Clock(seconds - tuning_s, progress)
     goal: Goal = WithinBudget() if request.deadline_ms is None else WithinDeadline(request.deadline_ms)
     frames = data.to_check()
     timer = Timer.of(request, fp32, frames)
-    with quantiser.judging(fp32, clock.progress) as judge:
+    with quantiser.judging(fp32, progress) as judge:
+        judge.progress = clock.progress
         maker = CandidateMaker(prepared(source.graph), fp32, request, quantiser, judge, timer)
         search = Search(
             fp32, data.to_fit(), goal, maker, quantiser, judge, timer, clock, on_attempt, report.notes.append
         )
         found = _Found(request, goal, maker, judge, report)
         try:
-            for candidate in search.candidates():
-                clock.is_strict = False  # What has been found is worth the time that it takes to keep it.
-                found.add(candidate, goal.admits(candidate, search.tries), on_attempt)
-                clock.is_strict = True
+            for outcome in search.outcomes():
+                with clock.lenient():  # What has been found is worth the time that it takes to keep it.
+                    found.add(outcome, on_attempt)
         except TimeUpError:
-            clock.is_strict = False
-            report.notes.append(
-                f"The search ran out of time. More {option('compress_minutes')} may find a better file."
-            )
-        candidates = found.kept()
+            advice = f"More {option('compress_minutes')} may find a better file."
+            report.notes.append(f"The search ran out of time. {advice}")
+        with clock.lenient():
+            candidates = found.kept()
     try:
-        chosen = choose(candidates, request, frames, progress)
+        chosen = choose(candidates, request, frames, progress, tuning_s)
     except CheckFailedError as error:
         report.refusals[COMPRESSED] = str(error)
         found.publish(None, candidates)
@@ -90,18 +90,23 @@ class _Found:
         self._tried: list[Candidate] = []
         self._admitted: list[Candidate] = []
         self._sealed: dict[Candidate, ModelFile] = {}
+        self._has_written = False
 
-    def add(self, candidate: Candidate, is_admitted: bool, on_attempt: OnAttempt | None) -> None:
+    def add(self, outcome: Outcome, on_attempt: OnAttempt | None) -> None:
         """Report a candidate, and write it if it is the best so far."""
+        candidate = outcome.candidate
         self._tried.append(candidate)
         line = f"{candidate.title}: {candidate.time_ms:.1f} ms"
+        if candidate.p99_ms is not None:
+            line += f", p99 {candidate.p99_ms:.1f}"
         if candidate.verdict is not None:
             line += f", {self._judge.in_words(candidate.verdict, candidate.file.card)}"
-            if not is_admitted and isinstance(self._goal, WithinBudget) and not candidate.verdict.misses:
+            if not outcome.is_admitted and isinstance(self._goal, WithinBudget) and not candidate.verdict.misses:
                 line += ", too close to the budget"
-        if is_admitted:
+        if outcome.is_admitted:
             self._admitted.append(candidate)
-            if self._goal.best_first(self._admitted)[0] is candidate:
+            # The original is there as fp32.onnx already, and must not take the place of an earlier search's result.
+            if candidate is not self._maker.original and self._goal.best_first(self._admitted)[0] is candidate:
                 best = self._seal(candidate)
                 if best is not None:
                     self.publish(best, self._numbered(self._goal.best_first(list(self._sealed))))
@@ -119,14 +124,20 @@ class _Found:
             ranked = self._goal.best_first(self._admitted)
         # The best in float stays too, since integers gain much more on some processors than on others.
         in_float = [each for each in ranked if each.plan is None]
-        wanted = list(dict.fromkeys([*ranked[:1], *in_float[:1], *ranked]))[:MAX_CANDIDATES]
-        return self._numbered([each for each in dict.fromkeys(ranked) if each in wanted and self._seal(each)])
+        kept: list[Candidate] = []
+        for candidate in (ranked[0], *in_float[:1], *ranked):
+            if len(kept) < MAX_CANDIDATES and candidate not in kept and self._seal(candidate) is not None:
+                kept.append(candidate)
+        return self._numbered(sorted(kept, key=ranked.index))
 
     def publish(self, chosen: ModelFile | None, candidates: list[ModelFile]) -> None:
-        """Without a chosen file, an earlier one is renamed."""
+        """The result of an earlier search is renamed, since this one may yet be interrupted, or end worse."""
         beside = {file.path.name: file.content for file in candidates}
         beside[TRADE_OFF_NAME] = draw_trade_off(self._tried, self._admitted, self._judge.budgets)
         self._report.trade_off = self._folder / TRADE_OFF_NAME
+        if not self._has_written:
+            self._report.note_renamed(set_aside_compressed(self._folder))
+            self._has_written = True
         made = self._report.files["fp32"] if chosen is None else chosen
         self._report.note_renamed(publish([made], beside, self._report.refusals))
 

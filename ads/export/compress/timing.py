@@ -1,6 +1,5 @@
 """Times graphs on the runtime that they are compressed for."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -13,13 +12,12 @@ from numpy.typing import NDArray
 from ads.artifact.model_file import ModelFile
 from ads.base.progress import silent
 from ads.datasets.dataset import Frames
-from ads.export.quantise.layers import convolutions, quantisable_layers
+from ads.export.quantise.layers import convolutions, integer_tensors, quantisable_layers, scale_owner
 from ads.export.quantise.plan import Plan
-from ads.export.quantise.qdq import apply_plan
 from ads.export.quantise.rounding import channel_scales, round_to_nearest
 from ads.export.quantise.targets import Target
 from ads.export.request import Request
-from ads.graph.builder import serialise, shape_of
+from ads.graph.builder import name_of, serialise, shape_of
 from ads.imaging.images import Frame, resize_frame
 from ads.measure.timing import replay, time_in_turns
 from ads.runtimes.adapter import Settings
@@ -68,10 +66,12 @@ class Timer:
             return time_in_turns([partial(adapter.run, planes) for adapter in adapters], _ROUNDS).min(axis=0)
 
 
-def in_integers_for_timing(network: ir.Model, target: Target) -> ir.Model:
-    """Quantise a prepared network without calibrating it. Its answers are wrong, and its time is right."""
+def plan_for_timing(network: ir.Model, target: Target) -> Plan:
+    """Plan a prepared network's INT8 without calibrating it. Its answers would be wrong, and its time right."""
+    layers = convolutions(quantisable_layers(network.graph))
     weights = {}
-    for layer in convolutions(quantisable_layers(network.graph)):
+    for layer in layers:
         scales = channel_scales(layer.weights, layer.bias, _ANY_SCALE, target.weight_limit)
         weights[layer.name] = round_to_nearest(layer.weights, scales, target.weight_limit)
-    return apply_plan(network, Plan(target, defaultdict(lambda: _ANY_RANGE), weights))
+    ranges = {name_of(scale_owner(tensor)): _ANY_RANGE for tensor in integer_tensors(network.graph, layers)}
+    return Plan(target, ranges, weights)

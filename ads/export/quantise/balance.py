@@ -33,8 +33,8 @@ def balancing_scales(
         if ids is not None and layer.weights.shape[1] > 1:  # A depthwise layer has a step size for each channel.
             read, found = np.broadcast_arrays(ids.ravel(), _weight_widths(layer))
             np.maximum.at(weights, read, found)
-    weights[weights == 0] = 1
-    scales = widths**strength / weights.clip(min=_MIN_WEIGHT_WIDTH) ** (1 - strength)
+    shared = widths**strength / weights.clip(min=_MIN_WEIGHT_WIDTH) ** (1 - strength)
+    scales = np.where(weights > 0, shared, widths)  # Where no weights pay for it, the channels are made equal.
     scales[widths == 0] = 1
     scales[FIXED] = 1
     return scales

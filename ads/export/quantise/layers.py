@@ -79,13 +79,13 @@ def scale_owner(value: ir.Value) -> ir.Value:
     return value
 
 
-def integer_tensors(graph: ir.Graph, layers: Collection[Layer], inputs_only: bool = False) -> list[ir.Value]:
+def integer_tensors(graph: ir.Graph, layers: Collection[Layer], unrounded: Collection[str] = ()) -> list[ir.Value]:
     """Return the tensors that must be quantised for `layers` to run in integers, in the graph's order.
 
-    ONNX Runtime fuses a convolution only if its output is quantised too, also before an Add or a Resize.
+    ONNX Runtime fuses a convolution only if its output is quantised too, also before an Add or a Resize. The
+    layers named in `unrounded` go without that.
     """
     tensors = {value for layer in layers for value in layer.inputs}
-    if not inputs_only:
-        tensors |= {layer.output for layer in convolutions(layers)}
+    tensors |= {layer.output for layer in convolutions(layers) if layer.name not in unrounded}
     node_outputs = [output for node in graph for output in node.outputs]
     return [value for value in (*graph.inputs, *node_outputs) if value in tensors]

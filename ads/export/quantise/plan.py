@@ -38,6 +38,8 @@ class Plan:
     """How the plan was arrived at, for the card."""
     attention: frozenset[str] = frozenset()
     """The names of the products of two activations that are integer."""
+    unrounded: frozenset[str] = frozenset()
+    """The names of the integer layers that get no quantiser for their output. ONNX Runtime runs those in float."""
 
     @property
     def integer_layers(self) -> list[str]:

@@ -24,7 +24,7 @@ def apply_plan(float_model: ir.Model, plan: Plan) -> ir.Model:
 
     quantisers = {
         tensor: scale_and_zero(range_of(tensor), symmetric)
-        for tensor in integer_tensors(model.graph, integer_layers, inputs_only=not plan.target.rounds_outputs)
+        for tensor in integer_tensors(model.graph, integer_layers, plan.weights if symmetric else plan.unrounded)
     }
     for layer in integer_layers:
         input_scale, _ = quantisers[layer.input]

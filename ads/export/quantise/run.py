@@ -60,6 +60,7 @@ class Quantiser:
                 f"{job} calibrates on real frames. Give a dataset, a folder of frames or a video as {option('data')}."
             )
         self._source = source
+        self._best: Attempt | None = None
         self._heads = heads_of(source.card)
         self.target = TARGETS[request.target or "x86"]
         self._budgets = budgets_for(request, self._heads)
@@ -100,9 +101,10 @@ class Quantiser:
                 on_attempt(f"INT8, {stage}: {judge.in_words(verdict, card)}")
             return Attempt(network, plan, verdict)
 
-        best = self._search(card, trial, judge.progress)
-        self._require_within_budget(best.verdict, path)
-        return best
+        if self._best is None:  # The INT8 variant and compression share one search.
+            self._best = self._search(card, trial, judge.progress)
+        self._require_within_budget(self._best.verdict, path)
+        return self._best
 
     def all_in_integers(self, start: Calibrated, progress: Progress) -> tuple[ir.Model, Plan]:
         """Return a float network and its best plan, after the steps that cost no speed."""
@@ -114,6 +116,11 @@ class Quantiser:
             )
         return recover(calibration, start.ranges, self.target, start.origin, self.distance)
 
+    @property
+    def unjudged_heads(self) -> dict[str, QuantisedHead]:
+        """What a lossy file's card says of its heads while the file is being judged."""
+        return {name: QuantisedHead(budget, "fp32") for name, budget in self._budgets.items()}
+
     def card_for(self, card: Card) -> Card:
         """Add what a quantised file's card says before anything is measured."""
         record = Quantisation(
@@ -122,7 +129,7 @@ class Quantiser:
             calibration_frames=len(self._calibration),
             calibration_sha256=self._calibration_sha256,
             judged_frames=len(self._validation),
-            heads={name: QuantisedHead(budget, "fp32") for name, budget in self._budgets.items()},
+            heads=self.unjudged_heads,
         )
         return replace(card, quantisation=record)
 

@@ -13,8 +13,9 @@ from ads.export.quantise.layers import convolutions, integer_tensors, quantisabl
 from ads.export.quantise.statistics import Summary
 from ads.graph.builder import Builder, name_of, shape_of, tidy
 
-# A factor costs a pass over its tensor, so the widest channel must be this many times as wide as a usual one.
-_MIN_SPREAD = 8.0
+# A factor costs a pass over its tensor. So the widest channel must be this many times as wide as the median, or, where
+# half of the channels are wide, as the lower quartile.
+_MIN_SPREADS = {0.5: 8.0, 0.25: 32.0}
 
 
 def with_factors(
@@ -31,7 +32,7 @@ def with_factors(
         name = name_of(tensor)
         ids = channels.ids.get(name)
         is_copy_of_integers = tensor not in outputs and scale_owner(tensor) in outputs
-        if (ids is not None and ids.any()) or is_copy_of_integers or _spread(summaries[name]) < _MIN_SPREAD:
+        if (ids is not None and ids.any()) or is_copy_of_integers or not _has_outliers(summaries[name]):
             continue
         # After a layer, the factor gives the true values back to the other readers. Before one, it takes them away.
         uses = [use for use in tensor.uses() if (use.node in nodes) != (tensor in outputs)]
@@ -51,6 +52,6 @@ def with_factors(
     return model, {name: known[name] for name in map(name_of, (*tensors, *map(scale_owner, tensors)))}
 
 
-def _spread(summary: Summary) -> float:
+def _has_outliers(summary: Summary) -> bool:
     widths = np.maximum(summary.high, -summary.low)
-    return float(widths.max() / max(np.median(widths), 1e-12))
+    return any(widths.max() > spread * np.quantile(widths, share) for share, spread in _MIN_SPREADS.items())

@@ -8,9 +8,7 @@ class Target:
     name: str
     weight_bits: int
     symmetric: bool = False
-    """TensorRT's form: int8 activations with no offset, and float biases."""
-    rounds_outputs: bool = True
-    """ONNX Runtime needs that to run a layer in integers. Without it, OpenVINO can fuse an activation such as SiLU."""
+    """TensorRT's form: int8 activations with no offset, float biases, and quantisers only on layers' inputs."""
 
     @property
     def weight_limit(self) -> int:
@@ -24,6 +22,6 @@ TARGETS = {
         Target("x86", 7),
         Target("vnni", 8),
         Target("arm", 8),
-        Target("tensorrt", 8, symmetric=True, rounds_outputs=False),
+        Target("tensorrt", 8, symmetric=True),
     )
 }

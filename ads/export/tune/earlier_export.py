@@ -7,7 +7,7 @@ from pathlib import Path
 from ads.artifact.folder import CHECKPOINT_NAME, is_export, list_candidates, list_variants, publish, require_replaceable
 from ads.artifact.model_file import GRAPH_NAME, WEIGHTS_NAME, ModelFile
 from ads.base.arguments import option
-from ads.base.errors import InputError
+from ads.base.errors import CheckFailedError, InputError
 from ads.base.progress import Progress
 from ads.export.compress.choice import choose
 from ads.export.data import ExportData
@@ -68,8 +68,13 @@ def tune_earlier_export(request: Request, progress: Progress) -> ExportReport:
     if candidates:
         for file in candidates:
             _self_test(file, request)
-        report.files[COMPRESSED] = choose(candidates, request, frames, progress)
-    report.note_renamed(publish(list(report.files.values()), source_files))
+        try:
+            report.files[COMPRESSED] = choose(candidates, request, frames, progress)
+        except CheckFailedError as error:
+            if not report.files:
+                raise
+            report.refusals[COMPRESSED] = str(error)
+    report.note_renamed(publish(list(report.files.values()), source_files, report.refusals))
     return report
 
 

@@ -23,8 +23,8 @@ from ads.runtimes.runtime import Runtime
 from ads.serve.loading import open_model
 from ads.serve.model import Model
 
-_CONVOLUTIONS_S = 45  # After this, no further shape of convolution is timed.
-_SEARCH_S = 130  # After this, no further comparison is begun.
+SEARCH_S = 130.0  # After this, no further comparison is begun.
+_CONVOLUTIONS_SHARE = 0.35  # After this share of that, no further shape of convolution is timed.
 _COMPARISON_S = 2.5
 _MIN_ROUNDS = 5
 _MIN_GAIN = 1.01
@@ -58,6 +58,7 @@ class Search:
     runtime: Runtime
     settings: Settings
     frame_bgr: Frame
+    seconds: float = SEARCH_S
 
     def build(self, choices: Choices) -> ModelFile:
         if not choices:
@@ -79,7 +80,7 @@ class Search:
         with ExitStack() as stack:
             best_model = stack.enter_context(self.open(best))
             for change in tracked(changes, f"Tuning {self.untuned.card.variant} for {self.runtime.name}", progress):
-                if time.monotonic() - began > _SEARCH_S:
+                if time.monotonic() - began > self.seconds:
                     break
                 candidate = stack.enter_context(self.open(best.joined(change)))
                 if Comparison(*self.time(best_model, candidate)).candidate_wins:
@@ -100,7 +101,7 @@ class Search:
         shapes = list(convolutions.by_shape(self.model.graph).items())
         alternatives = []
         for shape, layers in tracked(shapes, "Timing convolutions", progress):
-            if time.monotonic() - began < _CONVOLUTIONS_S:
+            if time.monotonic() - began < _CONVOLUTIONS_SHARE * self.seconds:
                 alternatives.append(convolutions.best_alternative(shape, layers, open_trial))
         changes = []
         for high, low in pairwise(_GAIN_BANDS):

@@ -17,7 +17,7 @@ from ads.export.assemble import as_file
 from ads.export.parts import ROUNDING_PARTS
 from ads.export.request import Request
 from ads.export.tune.choices import Choices
-from ads.export.tune.search import Comparison, Search
+from ads.export.tune.search import SEARCH_S, Comparison, Search
 from ads.graph.builder import array_of, name_of, upstream_of
 from ads.graph.layers import name_layers
 from ads.heads.registry import for_scoring
@@ -38,12 +38,13 @@ def tune(
     frames: Frames,
     progress: Progress,
     check: Callable[[ModelFile], object] = lambda file: None,
+    seconds: float = SEARCH_S,
 ) -> ModelFile:
     """`check` may refuse a file with `CheckFailedError`. If nothing both holds and gains, the graph stays as it was."""
     model = read_graph(untuned)
     settings = Settings(processor.thread_count(request.threads))
     frame_bgr = resize_frame(frames[0].frame_bgr, untuned.card.input.frame_size)
-    search = Search(untuned, model, request.tuned_runtime, settings, frame_bgr)
+    search = Search(untuned, model, request.tuned_runtime, settings, frame_bgr, seconds)
     fastest = search.fastest(progress)
     with search.open(Choices()) as plain:
         record = Tuning(
