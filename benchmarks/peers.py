@@ -12,6 +12,8 @@ from ads.export.assemble import assemble
 from ads.graph.builder import OPSET
 from benchmarks import stock, subjects
 
+PEERS = ("ONNX Runtime, defaults", "ONNX Runtime, uint8 and 7-bit", "NNCF, defaults")
+
 
 @cache
 def files_of(name):
@@ -21,16 +23,27 @@ def files_of(name):
     folder = subjects.new_folder()
     size = card.input.padded_size
     exported = stock.export(subjects.subject(name).network, folder / "stock.onnx", size, opset_version=OPSET)
-    quantization.quant_pre_process(exported, exported, skip_symbolic_shape=True)
-    input_name = onnx.load(exported).graph.input[0].name
+
+    def padded(frame_bgr):
+        pixels = stock.preprocess(frame_bgr, card)
+        return np.pad(pixels, [(0, 0), (0, 0), (0, size.height - pixels.shape[2]), (0, size.width - pixels.shape[3])])
+
+    paths = quantised(exported, frames, padded, folder)
+    return {peer: assemble(ir.load(path), card, path) for peer, path in paths.items()}
+
+
+def quantised(float_path, frames, preprocess, folder):
+    """Return the path of each peer's INT8 form of an ONNX file. Those that are in `folder` already are kept."""
+    paths = {peer: folder / f"peer-{place}.onnx" for place, peer in enumerate(PEERS)}
+    if all(path.exists() for path in paths.values()):
+        return paths
+    prepared = folder / "prepared.onnx"
+    onnx.save(onnx.version_converter.convert_version(onnx.load(float_path), OPSET), prepared)
+    quantization.quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
+    input_name = onnx.load(prepared).graph.input[0].name
 
     def feed(sample):
-        pixels = stock.preprocess(sample.frame_bgr, card)
-        return {
-            input_name: np.pad(
-                pixels, [(0, 0), (0, 0), (0, size.height - pixels.shape[2]), (0, size.width - pixels.shape[3])]
-            )
-        }
+        return {input_name: preprocess(sample.frame_bgr)}
 
     class Reader(quantization.CalibrationDataReader):
         def __init__(self):
@@ -39,14 +52,9 @@ def files_of(name):
         def get_next(self):
             return next(self.feeds, None)
 
-    def with_onnxruntime(**options):
-        quantization.quantize_static(exported, folder / "peer.onnx", Reader(), **options)
-        return onnx.load(folder / "peer.onnx")
-
+    by_default, in_seven_bits, by_nncf = paths.values()
     seven_bit = {"activation_type": quantization.QuantType.QUInt8, "per_channel": True, "reduce_range": True}
-    protos = {
-        "ONNX Runtime, defaults": with_onnxruntime(),
-        "ONNX Runtime, uint8 and 7-bit": with_onnxruntime(**seven_bit),
-        "NNCF, defaults": nncf.quantize(onnx.load(exported), nncf.Dataset(frames, feed), subset_size=len(frames)),
-    }
-    return {peer: assemble(ir.from_proto(proto), card, folder / "peer.onnx") for peer, proto in protos.items()}
+    quantization.quantize_static(prepared, by_default, Reader())
+    quantization.quantize_static(prepared, in_seven_bits, Reader(), **seven_bit)
+    onnx.save(nncf.quantize(onnx.load(prepared), nncf.Dataset(frames, feed), subset_size=len(frames)), by_nncf)
+    return paths

@@ -6,12 +6,15 @@ import sys
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnxruntime
 import openvino
 import torch
 
 from benchmarks.subjects import THREADS, new_folder, subject
+
+YOLOX_SIDE = 416
 
 
 def export(network, path, size, **options):
@@ -44,10 +47,10 @@ def preprocess(frame_bgr, card):
     return ((planes - mean) / std)[None]
 
 
-def runner(path, runtime):
+def runner(path, runtime, precision="f32"):
     """Return a function from normalised pixels to the graph's outputs, by index."""
     if runtime == "openvino":
-        config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": THREADS}
+        config = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": THREADS}
         return openvino.Core().compile_model(path, "CPU", config)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
@@ -56,9 +59,8 @@ def runner(path, runtime):
     return lambda pixels: session.run(None, {name: pixels})
 
 
-def predictor(path, runtime, card):
-    """A function from frame to mask."""
-    run = runner(path, runtime)
+def predictor(run, card):
+    """Put NumPy around a `runner`, to make a function from frame to mask."""
     width, height = card.input.size
     padding = [(0, 0), (0, 0), *((0, more) for more in np.subtract(size_for(card), card.input.size)[::-1])]
 
@@ -66,5 +68,31 @@ def predictor(path, runtime, card):
         pixels = preprocess(frame_bgr, card)
         logits = run(pixels if size_for(card) == card.input.size else np.pad(pixels, padding))[0][0]
         return logits[:, :height, :width].argmax(0).astype(np.uint8)
+
+    return predict
+
+
+def yolox_preprocess(frame_bgr):
+    height, width = (int(side * YOLOX_SIDE / max(frame_bgr.shape)) for side in frame_bgr.shape[:2])
+    canvas = np.full((YOLOX_SIDE, YOLOX_SIDE, 3), 114, np.uint8)
+    canvas[:height, :width] = cv2.resize(frame_bgr, (width, height))
+    return np.ascontiguousarray(canvas.transpose(2, 0, 1)[None], np.float32)
+
+
+def yolox_predictor(run):
+    """Put NumPy and OpenCV's suppression around a `runner`. The function returns boxes, scores and classes."""
+    grids = [(stride, range(YOLOX_SIDE // stride)) for stride in (8, 16, 32)]
+    cells = np.float32([(x, y, stride) for stride, side in grids for y in side for x in side])
+
+    def predict(frame_bgr):
+        rows = run(yolox_preprocess(frame_bgr))[0][0]
+        sides = np.exp(rows[:, 2:4]) * cells[:, 2:]
+        xywh = np.hstack([(rows[:, :2] + cells[:, :2]) * cells[:, 2:] - sides / 2, sides])
+        xywh *= max(frame_bgr.shape) / YOLOX_SIDE
+        scores = rows[:, 4:5] * rows[:, 5:]
+        best = scores.max(axis=1)
+        found = np.flatnonzero(best > 0.25)
+        kept = found[list(cv2.dnn.NMSBoxes(xywh[found], best[found], 0, 0.45))]
+        return xywh[kept], best[kept], scores[kept].argmax(axis=1)
 
     return predict

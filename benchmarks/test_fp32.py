@@ -16,7 +16,7 @@ TARGETS = {("segnet-224", "openvino"): 3.0}
 @pytest.mark.parametrize("name", ["segnet", "segnet-224", "segnet-slim", "deeplabv3plus"])
 def test_fp32(benchmark, record, name, runtime):
     with ads.load(exported(name).path, runtime, threads=THREADS) as model:
-        sides = {"ads": model.predict, "stock": stock.predictor(stock.file_of(name), runtime, model.card)}
+        sides = {"ads": model.predict, "stock": stock.predictor(stock.runner(stock.file_of(name), runtime), model.card)}
         ms = in_turn(benchmark, sides, frames("test")[0].frame_bgr)
     ratio = ms["stock"] / ms["ads"]
     record(f"stock {ms['stock']:.1f} ms, ads {ms['ads']:.1f} ms, {ratio:.2f} times as fast ({weights_of(name)})")

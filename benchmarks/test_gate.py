@@ -36,7 +36,7 @@ def test_adopted(benchmark, record, tmp_path):
         min_agreement=min_agreement,
     )
     with ads.load(tmp_path / "out", "openvino", threads=THREADS) as model:
-        theirs = stock.predictor(path, "openvino", model.card)
+        theirs = stock.predictor(stock.runner(path, "openvino"), model.card)
         agreement = np.mean([model.predict(each.frame_bgr).mask == theirs(each.frame_bgr) for each in test_frames])
         ms = in_turn(benchmark, {"ads": model.predict, "stock": theirs}, test_frames[0].frame_bgr)
     ratio = ms["stock"] / ms["ads"]

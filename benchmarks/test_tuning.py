@@ -56,7 +56,7 @@ def default_and_tuned(name, variant="fp32"):
 
 def stock_sides(name):
     return {
-        ("stock", runtime): stock.predictor(stock.file_of(name), runtime, exported(name).card)
+        ("stock", runtime): stock.predictor(stock.runner(stock.file_of(name), runtime), exported(name).card)
         for runtime in ONNX_RUNTIMES
     }
 

@@ -80,7 +80,7 @@ def their_predictor(ultralytics, path, frame_bgr):
     return predict
 
 
-def test_against_ultralytics(benchmark, record, ultralytics, tmp_path):
+def test_against_ultralytics(benchmark, record, gains, ultralytics, tmp_path):
     frame_bgr = resize_frame(frames("test")[0].frame_bgr, CAMERA)
     as_onnx, as_openvino, labels = their_exports(ultralytics, tmp_path)
     checked = {"data": Unlabelled(frames("val").spread(1))}
@@ -100,6 +100,7 @@ def test_against_ultralytics(benchmark, record, ultralytics, tmp_path):
     ratios = {name: ms["theirs"] / ms[name] for name in TARGETS}
     record(f"Ultralytics {ultralytics.__version__} {ms['theirs']:.1f} ms, all in FP32 (seeded, speed only)")
     for name, ratio in ratios.items():
+        gains[f"YOLO26n-sem, {name}", "openvino"] = ratio, TARGETS[name]
         record(f"{name} {ms[name]:.1f} ms, {ratio:.2f} times as fast")
     record(f"tuning changed {len(choices)} layers and parts; {agreement:.1%} of the mask is the same as theirs")
     assert len(np.unique(their_mask)) > 1 and agreement >= MIN_AGREEMENT

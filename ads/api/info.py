@@ -120,9 +120,10 @@ def _card_in_words(card: Card) -> list[str]:
         lines += _cost_in_words(lossy, heads)
     if card.tuning is not None:
         tuning = card.tuning
+        gain = f"in place of {tuning.untuned_ms:.1f}" if tuning.choices else "and no other form was faster"
         lines.append(
             f"It was tuned for {tuning.runtime} with {counted(tuning.threads, 'thread')} on {tuning.processor}, "
-            f"where a frame took {tuning.tuned_ms:.1f} ms in place of {tuning.untuned_ms:.1f}."
+            f"where a frame took {tuning.tuned_ms:.1f} ms {gain}."
         )
     if card.export is not None:
         versions = ", ".join(f"{name} {version}" for name, version in card.export.versions.items())

@@ -144,7 +144,7 @@ def _head_notes(figures: HeadFigures, needs_drop: bool) -> Iterator[str]:
             yield f"Too few labels to judge: {some_of(rare)}."
     elif needs_drop:
         lacking = "there is neither a reference nor an FP32 result" if figures.accuracy else "there are no labels"
-        yield f"INT8's accuracy budget was not checked, since {lacking}."
+        yield f"The accuracy budget was not checked, since {lacking}."
 
 
 def _with_resources(result: Result, outcome: Measured, frames: int) -> Result:

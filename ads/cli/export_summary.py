@@ -68,8 +68,12 @@ def _show_reading(report: "ExportReport", heads: "Heads") -> None:
 
 
 def _show_compression(made: "Compression", report: "ExportReport") -> None:
+    say(f"  Chosen from {', '.join(f'{name} ({time_ms:.1f} ms)' for name, time_ms in report.candidates_ms.items())}.")
+    if made.deadline_ms is not None:
+        say(f"  Its p99 is {report.compressed_p99_ms:.1f} ms, for a deadline of {made.deadline_ms:g}.")
     if not made.heads:
-        say("  It is the original in FP32, since no other candidate was better.", "yellow")
+        reason = "since no other candidate was better" if made.deadline_ms is None else "which is fast enough"
+        say(f"  It is the original in FP32, {reason}.", "yellow")
     elif made.multiplications != 1:
         distilled = f", and was distilled for {counted(made.distilled_steps, 'step')}" if made.distilled_steps else ""
         say(f"  It has {made.multiplications:.0%} of the original's multiplications{distilled}.")

@@ -23,6 +23,10 @@ class ExportReport:
     """FP32's and INT8's, by runtime."""
     compression_ms: tuple[float, ...] = ()
     """FP32's and the compressed file's, on the runtime that it was made for."""
+    candidates_ms: dict[str, float] = field(default_factory=dict)
+    """The median time of each file that the compressed one was chosen from, by its name."""
+    compressed_p99_ms: float | None = None
+    """It is measured if there is a deadline."""
     trade_off: Path | None = None
     """A plot of the time and the accuracy of all that compression tried."""
     input_is_described: bool = False

@@ -11,6 +11,7 @@ from ads.base.errors import CheckFailedError
 from ads.base.progress import Progress
 from ads.datasets.dataset import Frames
 from ads.export.compress.timing import Timer
+from ads.export.outcome import ExportReport
 from ads.export.request import Request
 from ads.export.self_test import with_self_test
 from ads.export.tune.search import SEARCH_S
@@ -29,9 +30,16 @@ def record_of(file: ModelFile) -> Compression:
 
 
 def choose(
-    candidates: Sequence[ModelFile], request: Request, frames: Frames, progress: Progress, seconds: float = SEARCH_S
+    candidates: Sequence[ModelFile],
+    request: Request,
+    frames: Frames,
+    progress: Progress,
+    report: ExportReport,
+    seconds: float = SEARCH_S,
 ) -> ModelFile:
     """Return `compressed.onnx`, tuned and sealed. Each tuning searches for at most `seconds`.
+
+    The report gets the candidates' times, and with a deadline the chosen file's p99.
 
     Raises `CheckFailedError` if the candidates have a deadline, and none meets it.
     """
@@ -39,6 +47,7 @@ def choose(
     path = request.folder / f"{COMPRESSED}.onnx"
     progress("Timing the candidates", 0.0)
     timed = [_Timed(*each) for each in zip(candidates, timer.medians_ms(candidates), strict=True)]
+    report.candidates_ms = {each.file.path.name: each.time_ms for each in timed}
     timed.sort(key=lambda each: each.time_ms)
 
     def tuned(file: ModelFile) -> ModelFile:
@@ -57,12 +66,14 @@ def choose(
         progress("Timing against the deadline", 0.0)
         p99s_ms[candidate.path] = timer.p99_ms(file)
         if p99s_ms[candidate.path] <= deadline_ms:
+            report.compressed_p99_ms = p99s_ms[candidate.path]
             return file
     nearest = min(p99s_ms, key=p99s_ms.__getitem__)
     raise CheckFailedError(
         f"{path} was not written, since no candidate has a p99 of {deadline_ms:g} ms on {timer.runtime.name}. The "
-        f"nearest is {nearest}, with {p99s_ms[nearest]:.1f} ms. Give it more {option('threads')}, or compress the "
-        f"model again with a later {option('deadline_ms')} or a smaller {option('size')}."
+        f"nearest is {nearest}, whose p99 is {p99s_ms[nearest]:.1f} ms. Stop other work on this machine, give it more "
+        f"{option('threads')}, or compress the model again with "
+        f"a later {option('deadline_ms')} or a smaller {option('size')}."
     )
 
 

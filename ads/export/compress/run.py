@@ -60,12 +60,11 @@ def compress(
                 with clock.lenient():  # What has been found is worth the time that it takes to keep it.
                     found.add(outcome, on_attempt)
         except TimeUpError:
-            advice = f"More {option('compress_minutes')} may find a better file."
-            report.notes.append(f"The search ran out of time. {advice}")
+            report.notes.append(f"The search ran out of time. More {option('compress_minutes')} may find more.")
         with clock.lenient():
             candidates = found.kept()
     try:
-        chosen = choose(candidates, request, frames, progress, tuning_s)
+        chosen = choose(candidates, request, frames, progress, report, tuning_s)
     except CheckFailedError as error:
         report.refusals[COMPRESSED] = str(error)
         found.publish(None, candidates)
@@ -110,7 +109,7 @@ class _Found:
                 best = self._seal(candidate)
                 if best is not None:
                     self.publish(best, self._numbered(self._goal.best_first(list(self._sealed))))
-                    line += ". It is the best so far, and was written"
+                    line += ". It is the best so far, and is now compressed.onnx"
         if on_attempt is not None:
             on_attempt(f"{line}.")
 

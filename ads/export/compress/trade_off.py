@@ -17,18 +17,17 @@ def draw_trade_off(tried: Sequence[Candidate], admitted: Sequence[Candidate], bu
     """Return a PNG with one row for each head: its mean on the left, and its worst class on the right."""
     first = tried[0]
     heads = heads_of(first.file.card)
-    figure = Figure(figsize=(11, 4.2 * len(heads)), layout="constrained")
+    figure = Figure(figsize=(11, 4.2 * len(heads) + 0.16 * len(tried)), layout="constrained")
     figure.suptitle(f"The candidates on {first.record.runtime}, before tuning. The blue ones meet the limit.")
     for (name, head), row in zip(heads.items(), figure.subplots(len(heads), 2, squeeze=False), strict=True):
         metric = head.accuracy_type.metric
-        for candidate in tried:
+        for number, candidate in enumerate(tried, start=1):
             cost = candidate.verdict.costs.get(name) if candidate.verdict else None
             drops = (cost.judged_mean, max(cost.judged_classes.values(), default=0.0)) if cost else (0.0, 0.0)
             for axes, drop in zip(row, drops, strict=True):
                 point = (candidate.time_ms, -100 * drop)
-                axes.scatter(*point, color=_COLOURS[candidate in admitted])
-                label = candidate.title.replace(" of the multiplications", "").replace(" with", "")
-                axes.annotate(label, point, xytext=(4, 4), textcoords="offset points", fontsize=7)
+                axes.scatter(*point, s=130, color=_COLOURS[candidate in admitted], edgecolors="white")
+                axes.annotate(str(number), point, ha="center", va="center", color="white", fontsize=8)
         titles = (f"change in {metric.mean}, points", f"change in the worst class's {metric.name}, points")
         for axes, title, limit in zip(row, titles, (budgets[name].overall, budgets[name].each_class), strict=True):
             axes.axhline(-100 * limit, label="budget", **_LIMIT)
@@ -37,6 +36,8 @@ def draw_trade_off(tried: Sequence[Candidate], admitted: Sequence[Candidate], bu
             axes.set(xlabel="median ms from frame to result", ylabel=head.about(title))
             axes.set_xlim(0, 1.15 * max(each.time_ms for each in tried))
             axes.legend(loc="lower right")
+    key = [f"{number}: {each.title}, {each.time_ms:.1f} ms" for number, each in enumerate(tried, start=1)]
+    figure.supxlabel("\n".join(key), x=0.06, ha="left", fontsize=9)
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=100)
     return picture.getvalue()

@@ -69,7 +69,7 @@ def tune_earlier_export(request: Request, progress: Progress) -> ExportReport:
         for file in candidates:
             _self_test(file, request)
         try:
-            report.files[COMPRESSED] = choose(candidates, request, frames, progress)
+            report.files[COMPRESSED] = choose(candidates, request, frames, progress, report)
         except CheckFailedError as error:
             if not report.files:
                 raise

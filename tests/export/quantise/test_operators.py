@@ -13,6 +13,7 @@ from torch.nn import functional
 from ads.base.progress import silent
 from ads.datasets.synthetic import Scenes
 from ads.export.assemble import assemble
+from ads.export.compress.float_sums import with_float_sums
 from ads.export.from_torch import to_onnx
 from ads.export.quantise import layers
 from ads.export.quantise.channel_tracing import find_channels
@@ -136,6 +137,42 @@ def test_an_outlying_channel_no_longer_drowns_the_others(name, step, request, mo
     for runtime in ONNX_RUNTIMES:
         assert error(apply_plan(network, plan), exact, runtime) < 0.1
     assert error(apply_plan(*best_plan(graph, lambda tried: 0)), exact) > 0.2
+
+
+class UnevenStem(nn.Module):
+    """As in YOLOX-Nano, half of the channels around a SiLU are 1,000 times as wide as the rest."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Conv2d(3, 16, 3, padding=1)
+        self.depthwise = nn.Conv2d(16, 16, 3, padding=1, groups=16)
+        self.classifier = nn.Conv2d(16, 4, 1)
+        widths = torch.tensor([100, 0.1]).repeat(8)
+        with torch.no_grad():
+            self.stem.weight *= widths.view(-1, 1, 1, 1)
+            self.stem.bias *= widths
+            self.depthwise.weight /= widths.view(-1, 1, 1, 1)
+
+    def forward(self, pixels):
+        return self.classifier(self.depthwise(nn.functional.silu(self.stem(pixels))).relu())
+
+
+@pytest.fixture(scope="module")
+def uneven():
+    return made(UnevenStem)
+
+
+def test_narrow_channels_survive_where_half_of_the_others_are_wide(uneven):
+    graph, exact = uneven
+    assert error(apply_plan(*best_plan(graph)), exact) < 0.06
+    assert error(apply_plan(*best_plan(graph, lambda tried: 0)), exact) > 0.3
+
+
+def test_with_sums_in_float_openvino_runs_the_classifier_as_integers_too(uneven):
+    network, plan = best_plan(uneven[0])
+    graph = apply_plan(network, with_float_sums(network, plan))
+    assert find("openvino").take_census(assemble(graph, CARD, Path("int8.onnx"))).convolutions == 3
+    assert error(graph, uneven[1], "openvino") < 0.06
 
 
 @pytest.mark.parametrize("runtime", ONNX_RUNTIMES)
