@@ -142,7 +142,7 @@ class Search:
         high = 1.0
         time_share = _FIRST_TIME_SHARE
         if isinstance(self.goal, WithinDeadline):
-            time_share = self._next_time_share(low, high, 1.0, whole_ms)
+            time_share = _between(low, high, self.goal.deadline_ms / _TAIL_ROOM / whole_ms)
         tried: list[Design] = []
         while len(tried) < _MAX_FITS and high / low > _MIN_STEP:
             design = shrinker.designer.within(time_share)
@@ -155,18 +155,19 @@ class Search:
                 high = time_share
             else:
                 low = time_share
-            time_share = self._next_time_share(low, high, time_share, outcome.candidate.time_ms)
+            time_share = _between(low, high, self._aim(low, high, time_share, outcome.candidate))
 
-    def _next_time_share(self, low: float, high: float, last_share: float, last_ms: float) -> float:
-        """A deadline tells where to look next. Otherwise step down until a design is too small, and then bisect."""
+    def _aim(self, low: float, high: float, last_share: float, last: Candidate) -> float:
+        """Guess the best share of the time. Inside a budget, look for a design on each side of it, and then bisect."""
         if isinstance(self.goal, WithinDeadline):
-            aimed = last_share * self.goal.deadline_ms / _TAIL_ROOM / last_ms
-        elif low == _LEAST_TIME_SHARE:
-            aimed = last_share * _BOLD_STEP
-        else:
-            aimed = math.sqrt(low * high)
-        half_step = math.sqrt(_MIN_STEP)
-        return min(max(aimed, low * half_step), high / half_step)
+            return last_share * self.goal.deadline_ms / _TAIL_ROOM / last.time_ms
+        if low == _LEAST_TIME_SHARE:
+            return last_share * _BOLD_STEP
+        middle = math.sqrt(low * high)
+        if high == 1 and last.verdict is not None:
+            # The cost grows about with the square of the time that is taken away.
+            return max(middle, 1 - (1 - last_share) / math.sqrt(last.verdict.share))
+        return middle
 
     def _distillations(self, shrinker: Shrinker) -> Iterator[Outcome]:
         """Share the time that is left among a few rounds, each of which also has to judge and to write its result."""
@@ -201,3 +202,8 @@ class Search:
         self._judging_s = left_s - self.clock.left_s
         self._fitted.append(outcome)
         return outcome
+
+
+def _between(low: float, high: float, aimed: float) -> float:
+    half_step = math.sqrt(_MIN_STEP)
+    return min(max(aimed, low * half_step), high / half_step)

@@ -12,6 +12,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from ads.graph.builder import Builder, array_of, constant_of, input_of, made_by, producer_of, replace, shape_of
+from ads.graph.layers import stored_weights
 from ads.graph.marks import mark, read_mark
 
 _IN_FLOAT = "channel order and scale folded into the first convolution"
@@ -70,7 +71,7 @@ def apply(graph: ir.Graph, form: str) -> None:
     normalised = _normalised(Builder(graph), pixels, mean[:, as_in_frame], remaining_std[:, as_in_frame])
     replace(divide.outputs[0], normalised)
     for layer in layers:
-        stored = _stored_weights(layer)
+        stored = stored_weights(layer)
         assert stored is not None and stored.const_value is not None
         weights = stored.const_value.numpy()
         if form == _IN_FLOAT:
@@ -141,18 +142,7 @@ def _treats_channels_alike(node: ir.Node) -> bool:
 
 
 def _is_plain_convolution(node: ir.Node) -> bool:
-    return node.op_type == "Conv" and node.attributes.get_int("group", 1) == 1 and _stored_weights(node) is not None
-
-
-def _stored_weights(layer: ir.Node) -> ir.Value | None:
-    """Return a layer's floats or integers, unless they are shared, or have a scale for each input channel."""
-    weights = input_of(layer, 1)
-    dequantise = made_by(weights, "DequantizeLinear")
-    if dequantise is not None and len(weights.uses()) == 1:
-        scales = array_of(dequantise.inputs[1])
-        if scales is not None and (scales.size == 1 or dequantise.attributes.get_int("axis", 1) == 0):
-            weights = input_of(dequantise)
-    return weights if weights.is_initializer() and len(weights.uses()) == 1 else None
+    return node.op_type == "Conv" and node.attributes.get_int("group", 1) == 1 and stored_weights(node) is not None
 
 
 def _decides_by_comparing(node: ir.Node) -> bool:
