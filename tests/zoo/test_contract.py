@@ -126,7 +126,7 @@ def test_it_is_pruned_and_still_knows_the_scenes(weights, scenes, tmp_path):
     pruned.unlink()
 
 
-@pytest.mark.parametrize("name", WIDE_SEGNETS)
+@pytest.mark.parametrize("name", [pytest.param("segnet", marks=pytest.mark.long), "segnet-224"])
 def test_a_wide_segnet_takes_a_step_and_keeps_parity_at_an_odd_size(name, scenes, tmp_path):
     options = ("--no-pretrained", "--epochs", 1, "--batch-size", 32, "--crop", "32x32", "--lr", 1e-5)
     ads_command("train", "--model", name, "--data", scenes, *options, "-o", tmp_path)

@@ -29,6 +29,7 @@ def test_yolo_lite_on_a_small_backbone(shapes, tmp_path):
     check_contract(shapes, tmp_path, ("--model", "yolo-lite", "--backbone", SMALL_BACKBONE), epochs=20, min_ap50=0.7)
 
 
+@pytest.mark.long
 def test_a_narrow_yolov3_on_a_small_backbone(narrow_yolov3, shapes, tmp_path):
     model = ("--model", "yolov3", "--backbone", SMALL_BACKBONE, "--lr", 3e-3)
     check_contract(shapes, tmp_path, model, epochs=20, min_ap50=0.7)
