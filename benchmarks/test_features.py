@@ -15,7 +15,6 @@ import pytest
 import ads
 from ads.artifact.folder import read_variant
 from ads.cluster import job
-from ads.datasets.sources import open_frames
 from ads.heads.head import RunOptions
 from ads.imaging.images import read_frame
 from ads.imaging.video import Video
@@ -112,26 +111,37 @@ def test_predict(record, tmp_path, size, kind):
     assert shares["a.jsonl"][0] >= 0.85
 
 
-@pytest.mark.parametrize("split", ["val", "train"])
-def test_bench_and_compare(record, tmp_path, monkeypatch, split):
-    monkeypatch.setenv("ADS_CACHE", str(tmp_path))
-    root = subjects.camvid_root()
-    samples = open_frames(root, split)
-    frames_bgr = [sample.frame_bgr for sample in samples.spread(50)]
+def camvid_as_one_split(root, count):
+    """Link that many of CamVid's frames and their masks into the split `val` of a new dataset."""
+    for suffix in ("", "annot"):
+        folder = root / f"val{suffix}"
+        folder.mkdir(parents=True)
+        sources = [subjects.camvid_root() / f"{split}{suffix}" for split in ("train", "val", "test")]
+        paths = [path for source in sources for path in sorted(source.iterdir())]
+        for path in paths[:count]:
+            (folder / path.name).symlink_to(path)
+    return root
+
+
+@pytest.mark.parametrize("count", [101, 367, 701])
+def test_bench_and_compare(record, tmp_path, monkeypatch, count):
+    monkeypatch.setenv("ADS_CACHE", str(tmp_path / "cache"))
+    root = camvid_as_one_split(tmp_path / "data", count)
+    frames_bgr = [read_frame(path) for path in sorted((root / "val").iterdir())]
     source = Side(read_variant(lite(), None), registry.SOURCE_IN_TORCH, Settings(THREADS), RunOptions())
     with ads.load(lite(), **OPENVINO) as model, closing(source.open()) as reference:
-        ours_s, reference_s = (inference_s(each, frames_bgr) * len(samples) / 50 for each in (model, reference))
-    options = {"data": root, "split": split, **OPENVINO}
+        ours_s, reference_s = (inference_s(each, frames_bgr) for each in (model, reference))
+    options = {"data": root, "labels": "camvid", **OPENVINO}
     first_s = seconds(lambda: command("bench", lite(), *flags(options)))
     again_s = seconds(lambda: command("bench", lite(), *flags(options)))
     python_s = seconds(lambda: ads.bench_model(lite(), **options))
     compare_s = seconds(lambda: ads.compare_models([lite(), lite()], **options))
     record(
-        f"{len(samples)} frames: bench {first_s:.1f} s for {ours_s + reference_s:.1f} of inference; with the reference "
+        f"{count} frames: bench {first_s:.1f} s for {ours_s + reference_s:.1f} of inference; with the reference "
         f"kept, {again_s:.1f} s, or {python_s:.1f} from Python, for {ours_s:.1f}; "
         f"compare {compare_s:.1f} s for {2 * ours_s:.1f}"
     )
-    assert split == "val" or first_s <= 1.3 * (ours_s + reference_s)
+    assert count == 101 or first_s <= 1.3 * (ours_s + reference_s)
 
 
 def test_starting(record):
@@ -195,12 +205,8 @@ def test_a_cluster(record, tmp_path, monkeypatch):
     """The shares and the compared frames are as in a set of a million, where those two are the cluster's own cost."""
     monkeypatch.setattr(job, "_MIN_SHARE_FRAMES", job.MAX_SHARE_FRAMES)
     monkeypatch.setattr(job, "_COMPARED_FRAMES", 1)
-    root = subjects.camvid_root()
-    for folder, sources in (("val", ("train", "test")), ("valannot", ("trainannot", "testannot"))):
-        (tmp_path / "data" / folder).mkdir(parents=True)
-        for path in sorted(path for source in sources for path in (root / source).iterdir())[:512]:
-            (tmp_path / "data" / folder / path.name).symlink_to(path)
-    options = {"data": tmp_path / "data", "labels": "camvid", "runtime": "openvino", "threads": 1}
+    root = camvid_as_one_split(tmp_path / "data", 512)
+    options = {"data": root, "labels": "camvid", "runtime": "openvino", "threads": 1}
     clocks = []
 
     def read_clocks():

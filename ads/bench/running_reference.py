@@ -20,6 +20,7 @@ from ads.serve.loading import open_model
 from ads.serve.model import Model
 from ads.spec.card import Card
 from ads.spec.precision import FP32
+from ads.system.garbage import never_collected
 from ads.system.parallel import ordered_map
 from ads.system.processor import thread_count
 
@@ -81,14 +82,18 @@ def open_reference(reference: ModelReference, request: BenchRequest, card: Card)
 
 
 def record_answers(job: RecordJob, card: Card, progress: Progress) -> None:
-    """Run the reference on the job's frames, and save its answers for a candidate that has this card."""
+    """Run the reference on the job's frames, and save its answers for a candidate that has this card.
+
+    Call it only in a worker's own process.
+    """
     workload = job.request.open_workload(card)
     if job.frame_indices is not None:
         workload = workload.only(job.frame_indices)
     count = _count_of_copies(job.request, card, workload)
     request = job.request if count == 1 else replace(job.request, threads=1)
     with ExitStack() as stack:
-        copies = [stack.enter_context(open_reference(job.reference, request, card)) for _ in range(count)]
+        with never_collected():
+            copies = [stack.enter_context(open_reference(job.reference, request, card)) for _ in range(count)]
         idle: SimpleQueue[RunningReference] = SimpleQueue()
         for copy in copies:
             idle.put(copy)

@@ -20,6 +20,7 @@ from ads.cli.models import models
 from ads.cli.predict import predict
 from ads.cli.signals import on_termination
 from ads.cli.train import train
+from ads.system.garbage import skip_collection_at_exit
 
 
 class _Commands(click.Group):
@@ -60,3 +61,4 @@ def main() -> None:
     """
     # OpenCV would print its own complaints beside our one message.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    skip_collection_at_exit()

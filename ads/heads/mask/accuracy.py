@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 
 from ads.datasets.class_map import ClassMap
@@ -76,7 +77,9 @@ class MaskAccuracyTally:
         self.matrix = np.zeros((len(self._names) + 1, len(self._names) + 1), np.int64)
 
     def add(self, frame_name: str, truth: Mask, answer: Any) -> None:
-        matrix = confusion(self._of_dataset.take(truth), self._of_model.take(answer.mask), len(self.matrix))
+        true_places = np.asarray(cv2.LUT(truth, self._of_dataset), np.uint8)
+        predicted_places = np.asarray(cv2.LUT(answer.mask, self._of_model), np.uint8)
+        matrix = confusion(true_places, predicted_places, len(self.matrix))
         self.matrix[:-1] += matrix[:-1]  # With 255 classes, the last row is void.
 
     def merge(self, other: "MaskAccuracyTally") -> None:
