@@ -150,7 +150,7 @@ class _Subset(Frames):
 
 
 class FrameFiles(Frames):
-    """Image files. `read_truth` takes a frame's file and its size, and returns its labels."""
+    """Files that each hold a frame. `read_truth` takes such a file and the frame's size, and returns its labels."""
 
     is_thread_safe = True
 
@@ -162,6 +162,7 @@ class FrameFiles(Frames):
         read_truth: Callable[[Path, Size], Any] = lambda path, size: None,
         problems: Sequence[str] = (),
         notes: Sequence[str] = (),
+        read_picture: Callable[[Path], Frame] = read_frame,
     ) -> None:
         self.notes = notes
         self.description = description
@@ -169,6 +170,7 @@ class FrameFiles(Frames):
         self.problems = problems
         self._paths = paths
         self._read_truth = read_truth
+        self._read_picture = read_picture
         self._has_twins = len({path.name.lower() for path in paths}) < len(paths)
 
     def __len__(self) -> int:
@@ -179,7 +181,7 @@ class FrameFiles(Frames):
 
     def read(self, index: int) -> Sample:
         path = self._paths[index]
-        frame_bgr = read_frame(path)
+        frame_bgr = self._read_picture(path)
         # Names must differ, even where two folders hold a file of one name.
         name = f"{index}-{path.parent.name}-{path.name}" if self._has_twins else path.name
         folder = path.parts[self._split_depth] if len(path.parts) > self._split_depth + 1 else None

@@ -13,7 +13,7 @@ WHOLE = ""
 """In place of a split's name, for folders that are not divided."""
 
 _SPLITS = {
-    "train": r"(train(ing)?)(set|20\d\d)?",
+    "train": r"(train(ing)?)(set|20\d\d)?|default",  # CVAT calls a subset that has no name "default".
     "val": r"(e?val(id(ation)?)?)(set|20\d\d)?",
     "test": r"(test(ing)?)(set|20\d\d)?",
 }
@@ -44,7 +44,10 @@ def names_a_part(name: str) -> bool:
 def descend(folder: Path, path: str) -> Path | None:
     """Follow a path of subfolders in any letter case. Return None if one is missing."""
     for name in filter(None, path.split("/")):
-        matches = [each for each in subfolders(folder) if each.name.lower() == name]
+        if (folder / name).is_dir():  # This spares listing a folder that may hold thousands of drives.
+            folder = folder / name
+            continue
+        matches = [each for each in subfolders(folder) if each.name.lower() == name.lower()]
         if not matches:
             return None
         folder = matches[0]
@@ -69,9 +72,8 @@ def label_folder_of(frames: Path) -> Path:
         if role == "frames":
             siblings = [each for each in subfolders(folder.parent) if _read_name(each.name) == (split, "masks")]
             siblings.sort(key=lambda each: each.name.lower() != "labels")
-            found = (
-                descend(each, frames.relative_to(folder).as_posix().lower().removeprefix(".")) for each in siblings
-            )
+            inner = "/".join(frames.relative_to(folder).parts)
+            found = (descend(each, inner) for each in siblings)
             return next(filter(None, found), frames)
     return frames
 

@@ -35,7 +35,7 @@ class YoloYaml:
         if found is not None:
             return found
         parts = [part for part in PureWindowsPath(written).parts if part != ".."]
-        return descend(self.path.parent, "/".join(parts).lower()) if parts else None
+        return descend(self.path.parent, "/".join(parts)) if parts else None
 
     def _first_existing(self, written: str, *first_starts: Path) -> Path | None:
         return next(filter(files.exists, self._candidates(written, *first_starts)), None)

@@ -3,6 +3,7 @@
 The frame is 200x100. It has a car from (20, 30) to (80, 90), and as a mask, road below y = 50.
 """
 
+import base64
 import json
 
 import cv2
@@ -34,6 +35,10 @@ def mask(sky, road, dtype=np.uint8):
     return ids
 
 
+def colour_mask(sky_rgb, road_rgb):
+    return np.dstack([mask(sky, road) for sky, road in zip(sky_rgb, road_rgb, strict=True)])
+
+
 def coco(name, **changes):
     annotation = {"id": 1, "image_id": 1, "category_id": 3, "bbox": [20, 30, 60, 60], "area": 3600, "iscrowd": 0}
     images = [{"id": 1, "file_name": name, "width": 200, "height": 100}]
@@ -61,6 +66,7 @@ VOC = (
     "<annotation><size><width>200</width><height>100</height></size><object><name>car</name><difficult>0</difficult>"
     "<bndbox><xmin>21</xmin><ymin>31</ymin><xmax>80</xmax><ymax>90</ymax></bndbox></object></annotation>"
 )
+STORED_FRAME = base64.b64encode(cv2.imencode(".png", np.zeros((100, 200, 3), np.uint8))[1]).decode()
 YOLO_CAR = "0 0.25 0.6 0.3 0.6"
 BDD = [{"name": "a.jpg", "labels": [{"category": "car", "box2d": {"x1": 20, "y1": 30, "x2": 79, "y2": 89}}]}]
 CREATE_ML = [
@@ -81,6 +87,21 @@ BOXES = {
         "images/a.png": None,
         "annotations.xml": cvat("car", '<box label="car" xtl="20" ytl="30" xbr="80" ybr="90"/>'),
     },
+    "labelme-alone": {"a.json": labelme("car", "rectangle", [[80, 90], [20, 30]]) | {"imageData": STORED_FRAME}},
+    "cvat-voc": {
+        "JPEGImages/a.png": None,
+        "Annotations/a.xml": VOC,
+        "ImageSets/Main/default.txt": "a\n",
+        "labelmap.txt": "# label:color_rgb:parts:actions\nbackground:0,0,0::\ncar:250,50,83::\n",
+    },
+    "cvat-ultralytics": {
+        "images/train/a.png": None,
+        "labels/train/a.txt": YOLO_CAR,
+        "train.txt": "data/images/train/a.png\n",
+        "data.yaml": "names:\n  0: car\npath: .\ntrain: train.txt\n",
+    },
+    "cvat-coco": {"images/default/a.png": None, "annotations/instances_default.json": coco("a.png")},
+    "cvat-kitti": {"default/image_2/a.png": None, "default/label_2/a.txt": KITTI_CAR},
     "cvat-yolo": {"obj_valid_data/a.png": None, "obj_valid_data/a.txt": YOLO_CAR, "obj.names": "car\n"},
     "label-studio": {
         "images/a.png": None,
@@ -134,6 +155,19 @@ MASKS = {
     "cvat": {
         "images/a.png": None,
         "annotations.xml": cvat("road", '<polygon label="road" points="0,50;199,50;199,99;0,99"/>'),
+    },
+    "cvat-camvid": {
+        "default/a.png": None,
+        "defaultannot/a.png": colour_mask((0, 0, 0), (250, 50, 83)),
+        "default.txt": "/default/a.png defaultannot/a.png\n",
+        "label_colors.txt": "0 0 0 background\n250 50 83 road\n",
+    },
+    "cvat-segmentation-mask": {
+        "JPEGImages/a.png": None,
+        "SegmentationClass/a.png": colour_mask((0, 0, 0), (250, 50, 83)),
+        "SegmentationObject/a.png": colour_mask((0, 0, 0), (128, 0, 0)),
+        "ImageSets/Segmentation/default.txt": "a\n",
+        "labelmap.txt": "# label:color_rgb:parts:actions\nbackground:0,0,0::\nroad:250,50,83::\n",
     },
     "cvat-brush": {
         "images/a.png": None,

@@ -17,7 +17,7 @@ from ads.datasets.label_choice import LabelChoice, model_labels
 from ads.datasets.label_types import BOX_LABELS, MASK_LABELS, LabelType
 from ads.datasets.schemes import Row, Scheme
 from ads.datasets.tools.shapes import Shape, as_boxes, as_mask
-from ads.imaging.images import IGNORE
+from ads.imaging.images import IGNORE, Frame, read_frame
 from ads.spec.frame import Size
 from ads.spec.kinds import BOXES_KIND, MASK_KIND
 from ads.spec.labels import MAX_CLASSES
@@ -50,6 +50,8 @@ class Export:
     """The classes in the tool's order, if it lists them."""
     unlabelled: Mapping[str, Sequence[Path]] = field(default_factory=dict)
     """By split, the frames that nobody has labelled. They are left out."""
+    read_picture: Callable[[Path], Frame] = read_frame
+    """It reads the file that a drawing names as its `frame`."""
 
 
 @contextmanager
@@ -106,7 +108,7 @@ def _open(root: Path, export: Export, split: str, labelling: Labelling, convert:
 
     description = f"{root} ({split})"
     notes = unlabelled_note(description, export.unlabelled.get(split, ()), len(drawings), "were left out")
-    return FrameFiles(description, sorted(drawings), labelling, read_truth, problems, notes)
+    return FrameFiles(description, sorted(drawings), labelling, read_truth, problems, notes, export.read_picture)
 
 
 def _scheme(root: Path, export: Export, used: Sequence[str], choice: LabelChoice, has_background: bool) -> Scheme:

@@ -1,4 +1,4 @@
-"""labelme: a JSON file for each frame, beside it or in a folder of their own."""
+"""labelme: a JSON file for each frame, beside it or in a folder of their own. It may hold the frame too."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ from ads.datasets.label_files import files_in, read_json, start_mentions
 from ads.datasets.layout import split_of
 from ads.datasets.tools.drawings import Drawing, Export, dataset_of, reading
 from ads.datasets.tools.shapes import Point, Shape, placed
-from ads.imaging.images import is_image, list_images, read_frame, subfolders
+from ads.imaging.images import Frame, is_image, list_images, read_frame, subfolders
 from ads.spec.frame import Size
 
 
@@ -36,6 +36,10 @@ class _File(msgspec.Struct, rename="camel"):
     image_height: int | None = None
 
 
+class _StoredImage(msgspec.Struct, rename="camel"):
+    image_data: bytes | None = None
+
+
 def recognise(root: Path, choice: LabelChoice) -> Dataset | None:
     """Return the dataset of labelme's files in a folder and two levels of its subfolders, or None."""
     children = subfolders(root)
@@ -49,7 +53,8 @@ def recognise(root: Path, choice: LabelChoice) -> Dataset | None:
                 splits.setdefault(split, []).append(_read(path, finder_for(split)))
     if not splits:
         return None
-    return dataset_of(root, Export("labelme's JSON", splits, unlabelled=_unlabelled(splits)), choice)
+    export = Export("labelme's JSON", splits, unlabelled=_unlabelled(splits), read_picture=_read_picture)
+    return dataset_of(root, export, choice)
 
 
 def _unlabelled(splits: Mapping[str, Sequence[Drawing]]) -> dict[str, list[Path]]:
@@ -68,9 +73,23 @@ def _read(path: Path, finder: FrameFinder) -> Drawing:
     # Files are often renamed in pairs, which leaves the old name inside.
     namesake = path.parent / (path.stem + PureWindowsPath(name).suffix)
     frame = namesake if is_image(namesake) and files.exists(namesake) else finder.find(name, path.parent)
+    if not files.exists(frame) and _stored_image(path):
+        frame = path
     size = Size(stored.image_width, stored.image_height) if stored.image_width and stored.image_height else None
     with reading(path):
         return Drawing(frame, path, [_shape(each, path) for each in stored.shapes], size)
+
+
+def _stored_image(path: Path) -> bytes | None:
+    """Return the copy of the image's file that labelme puts into its JSON by default."""
+    stored: _StoredImage = read_json(path, _StoredImage, "file of labelme's")
+    return stored.image_data
+
+
+def _read_picture(path: Path) -> Frame:
+    if path.suffix.lower() == ".json":
+        return read_frame(io.BytesIO(_stored_image(path) or b""), f"in {path}")
+    return read_frame(path)
 
 
 def _shape(stored: _Shape, path: Path) -> Shape:
