@@ -102,10 +102,10 @@ class Rig(Iterator[Any]):
     def __next__(self) -> Any:
         require_process(self._process)
         while self._stop.alive:
-            self._report_changes()
             # This is read before a frame is taken, or a last frame that arrives between the two would be lost.
             had_ended = all(each.intake.has_ended for each in self._cameras.values())
             if not self._to_run:
+                self._report_changes()
                 self._take_a_frame()
             if self._to_run:
                 camera, model, arrival = self._to_run.popleft()
@@ -164,7 +164,7 @@ class Rig(Iterator[Any]):
         elif refusal is not None:
             state = "faulty"
             error = refusal
-        elif has_ended:
+        elif has_ended and intake.is_empty:
             state = "ended"
         elif silent_s > self._stall_s and intake.is_empty:
             state = "stalled"

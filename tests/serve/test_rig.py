@@ -129,3 +129,18 @@ def test_painting_on_one_results_frame_does_not_change_what_the_next_model_sees(
         assert np.array_equal(next(rig).mask, first.mask)
         with pytest.raises(ads.InputError, match="asks for openvino"):
             ads.open_rig(model, {"a": None}, runtime="openvino")
+
+
+def test_a_camera_is_reported_as_ended_only_after_its_last_result(model, frame):
+    source_has_ended = threading.Event()
+    events = []
+
+    def one_frame():
+        yield frame
+        source_has_ended.set()
+
+    with ads.open_rig(model, {"front": one_frame()}, on_status=lambda status: events.append(status.state)) as rig:
+        source_has_ended.wait()
+        for _ in rig:
+            events.append("result")
+    assert [event for event in events if event != "stalled"] == ["result", "ended"]
