@@ -1,5 +1,6 @@
 """The `ads` command. Exit codes: 0 passed, 1 a check failed, 2 could not run or could not tell."""
 
+import io
 import os
 import sys
 from typing import Any
@@ -61,4 +62,7 @@ def main() -> None:
     """
     # OpenCV would print its own complaints beside our one message.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    # A log may lack a class name's letters, as on Windows. Python already treats stderr in this way.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     skip_collection_at_exit()

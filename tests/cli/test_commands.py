@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import sys
 from dataclasses import replace
@@ -139,6 +140,12 @@ def test_a_missing_runtime_or_extra_says_what_to_install(command, exported, monk
 )
 def test_a_bad_option_is_explained(command, name, extra, cause):
     assert cause in refusal(*command(name), *extra)
+
+
+def test_a_log_that_lacks_a_letter_shows_its_code(exported, tmp_path):
+    path = shutil.copy(exported / "fp32.onnx", tmp_path / "道.onnx")
+    code = "from ads.cli.main import main; main()"
+    assert "\\u9053.onnx" in python(code, "info", path, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
 
 
 def test_a_report_does_not_replace_a_model(command, own_export):
