@@ -181,7 +181,10 @@ class Request:
         heads = {}
         for name, head in card.heads.items():
             kind = find_kind(head.kind)
-            given = self.given(key for key in kind.options if key in kind.keys)
+            keys = [key for key in kind.options if key in kind.keys]
+            # The description's values are put in again, since recognising a model's outputs may have reset them.
+            described = self.description.of_head(name).settings
+            given = {key: described[key] for key in keys if key in described} | self.given(keys)
             heads[name] = kind.configure(head, given) if given else head
         return replace(card, heads=heads, input=self._settled_input(card.input))
 

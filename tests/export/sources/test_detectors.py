@@ -215,6 +215,15 @@ def test_suppression_in_the_graph_stays_as_it_is(tmp_path):
     assert all(len(result.boxes) == 0 for result in results_of(tmp_path / "out", FRAME_BGR // 2))
 
 
+def test_a_description_may_add_suppression_to_finished_detections(tmp_path):
+    path = constant(tmp_path / "theirs.onnx", found=floats([[[*BOX, 0.7, 1], [*(BOX + 1), 0.6, 1]]]))
+    description = tmp_path / "model.toml"
+    for line, boxes in (("", 2), ("nms_iou = 0.5", 1)):
+        description.write_text(f'[heads.objects]\ndecoder = "boxes"\n{line}')
+        ads_command(*arguments_for(path, CLASSES, *UNIT_RGB), "--describe", description, "--overwrite")
+        assert {len(result.boxes) for result in results_of(tmp_path / "out", FRAME_BGR)} == {boxes}
+
+
 LEARNT = """
     (float[1, 3, 64, 96] x) => (float[n, 4] boxes, float[n] scores, int64[n] labels)
     <int64[1] most = {10}, float[1] overlap = {0.5}, float[1] least = {0.5}, int64 one = {1}, int64 two = {2},
