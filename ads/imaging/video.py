@@ -143,9 +143,11 @@ class Video:
 
         problems: list[str] = []
         container = None
+        # Before release 19, PyAV fails on a title that is not UTF-8. Python 3.10, which a Jetson has, stops at 17.
+        leniency: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
         with _reporting(problems.append):
             address = f"file:{files.as_text(self.path.absolute())}"
-            container = av.open(address, container_options=_OPENING, options=_DECODING, metadata_errors="replace")
+            container = av.open(address, container_options=_OPENING, options=_DECODING, **leniency)
         if container is None:
             raise InputError(f"Cannot read the video {self.path} ({problems[0]}). Replace it with a whole copy.")
         with container:

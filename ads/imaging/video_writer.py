@@ -79,8 +79,9 @@ class _Encoder:
 
         if self._size is None:  # The first picture sets the size. The codecs need even sides.
             self._size = size_of(picture_bgr).rounded_up(2)
-            self._stream.width, self._stream.height = self._size
-            self._stream.codec_context.colorspace = av.video.reformatter.Colorspace.ITU601
+            codec = self._stream.codec_context
+            codec.width, codec.height = self._size
+            codec.colorspace = av.video.reformatter.Colorspace.ITU601
         else:
             step_s = time_s - self._last_s
             if not 0 < step_s <= _MAX_STEP_S:  # The source's clock was reset.

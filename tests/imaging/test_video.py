@@ -23,6 +23,7 @@ SOURCE = ["-f", "lavfi", "-i", "testsrc2=size=96x64:rate=25:duration=6"]
 SOUND = {
     "plain": [],
     "longer audio": ["-f", "lavfi", "-i", "sine=duration=9:sample_rate=16000", "-c:a", "aac"],
+    "title in Latin-1": ["-metadata", os.fsdecode("title=Köln".encode("latin-1"))],
     "late start": ["-output_ts_offset", "7"],
     "variable rate": ["-vf", "select='lt(n,60)+not(mod(n,3))'", "-fps_mode", "vfr"],
 }
