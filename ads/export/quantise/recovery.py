@@ -139,9 +139,8 @@ def _with_feedback(candidate: _Candidate) -> _Candidate:
     calibration = candidate.calibration
     plan = candidate.plan
     covariances = calibration.covariances()
-    rounded = dict(plan.weights)
-    layers = [layer for layer in convolutions(calibration.layers) if layer.name in covariances]
-    for layer in tracked(layers, "Rounding weights", calibration.progress):
+    rounded = {}
+    for layer in tracked(convolutions(calibration.layers), "Rounding weights", calibration.progress):
         scales = plan.weights[layer.name].scales
         covariance = covariances.pop(layer.name)
         rounded[layer.name] = round_with_feedback(layer.weights, scales, plan.target.weight_limit, covariance)

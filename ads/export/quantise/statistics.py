@@ -26,7 +26,6 @@ _BINS = 2048
 _MIN_SOME_FRAMES = 24
 _PATCHES_PER_LAYER = 16_384
 _PATCHES_PER_PRODUCT = 2048
-_MIN_PATCHES_PER_TAP = 0.5
 
 
 @dataclass(frozen=True)
@@ -109,17 +108,12 @@ class Calibration:
     def covariances(self) -> dict[str, NDArray[np.float32]]:
         """Return the covariance of a random sample of each layer's input patches, as groups x taps x taps.
 
-        A layer with far fewer patches than taps is left out, since its large covariance would tell little.
+        It is worth having even from far fewer patches than taps, since a wide layer's input varies in few directions.
         """
         rng = np.random.default_rng(0)
         frames = self._some_frames()
         per_frame = math.ceil(_PATCHES_PER_LAYER / len(frames))
-        moments = {}
-        for layer in convolutions(self.layers):
-            images, _, height, width = shape_of(layer.input)
-            patches = len(frames) * min(per_frame, images * height * width)
-            if patches >= layer.weights[0].size * _MIN_PATCHES_PER_TAP:
-                moments[layer] = _Moments()
+        moments = {layer: _Moments() for layer in convolutions(self.layers)}
         if not moments:
             return {}
         for tensors in self._run([name_of(layer.input) for layer in moments], "Measuring correlations", frames):

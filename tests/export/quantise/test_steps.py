@@ -172,6 +172,23 @@ def test_covariances_are_those_of_torchs_patches(calibrated):
     np.testing.assert_allclose(calibrated[0].covariances()["stem.0"][0], patches.cov(correction=0), atol=1e-3)
 
 
+def test_error_feedback_helps_a_layer_with_far_fewer_patches_than_taps():
+    torch.manual_seed(0)
+    wide = nn.Conv2d(128, 8, 3, padding=1)  # It has 1,152 taps, and the frames give it 144 patches.
+    network = nn.Sequential(nn.Conv2d(3, 128, 8, stride=8), wide, nn.Conv2d(8, 4, 1)).eval()
+    calibration = Calibration(prepared(to_onnx(network, PIXELS[:1])), CARD, FRAMES, silent)
+    weights = wide.weight.detach().numpy().reshape(8, 128, 9)
+    scales = channel_scales(weights, np.zeros(8), 1, 63)
+    unseen = normalised([sample.frame_bgr for sample in Scenes(CARD.input.size, 6, seed=1)], CARD)
+
+    def error_of(rounded):
+        change = rounded.integers * scales.reshape(-1, 1, 1) - weights
+        return nn.functional.conv2d(network[0](unseen), torch.tensor(change).view(8, 128, 3, 3)).norm()
+
+    fed_back = round_with_feedback(weights, scales, 63, calibration.covariances()["1"])
+    assert error_of(fed_back) < 0.7 * error_of(round_to_nearest(weights, scales, 63))
+
+
 def test_dead_channels_and_constant_inputs_round_cleanly():
     weights = np.float32([0, 1e-20, 0.5]).reshape(3, 1, 1) * np.ones((3, 2, 9), np.float32)
     scales = channel_scales(weights, np.float32([0, 5, 0]), 0.01, 63)
