@@ -57,7 +57,7 @@ class _ScoringJob:
     def files(self) -> list[Path]:
         paths = [*self.request.files, *(each.job.file for each in self.candidates)]
         if isinstance(self.reference, SavedReference):
-            paths += SavedAnswers(self.reference.folder).manifests
+            paths += SavedAnswers(self.reference.folder).identifying_files
         if isinstance(self.reference, ModelReference):
             paths.append(self.reference.path)
         return paths

@@ -60,8 +60,11 @@ class SavedAnswers:
         return self._manifest.sha256 if self._manifest else None
 
     @property
-    def manifests(self) -> list[Path]:
-        return [self.folder / _MANIFEST] if self.is_tied else []
+    def identifying_files(self) -> list[Path]:
+        """Those that tell these answers from any others: the manifest, or every file if there is none."""
+        if self.is_tied:
+            return [self.folder / _MANIFEST]
+        return sorted(path for path in self.folder.rglob("*") if path.is_file())
 
     def prepare(self, sample: Sample) -> None:
         """These are stored."""

@@ -90,6 +90,20 @@ def test_an_interrupted_run_goes_on_from_its_finished_shares(cluster, exported, 
 
 
 @slow
+def test_shares_are_not_resumed_against_other_answers_without_a_manifest(cluster, exported, scenes, tmp_path):
+    saved = tmp_path / "saved"
+    options = {"data": scenes, "runtime": "onnxruntime"}
+    ads.bench_model(exported, **options, save_reference=saved)
+    (saved / "reference.json").unlink()  # The first release wrote none.
+    on_cluster = {"reference": saved, "cluster": cluster.address, "resume": tmp_path / "kept"}
+    assert ads.bench_model(exported, **options, **on_cluster).passed
+    first, *_, last = sorted(saved.glob("*.png.png"))
+    shutil.copy(last, first)
+    report = ads.bench_model(exported, **options, **on_cluster)
+    assert report.exit_code == 1 and as_json(report) == as_json(ads.bench_model(exported, **options, reference=saved))
+
+
+@slow
 def test_scores_that_are_not_finite_fail_the_gate(cluster, own_export, exported, scenes):
     edit_file(own_export / "fp32.onnx", spoil_scores)
     assert (
